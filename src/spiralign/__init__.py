@@ -1,0 +1,52 @@
+"""Measure how audience feedback drives AI models apart, and what stops it."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from spiralign.errors import InputError
+
+if TYPE_CHECKING:
+    from spiralign.asking.parser import parse_answer
+    from spiralign.market import calibrate, sensitivity, simulate, sweep, threshold
+    from spiralign.study.config import studies
+    from spiralign.study.results import open_run
+    from spiralign.study.runner import run
+    from spiralign.survey.sources import load_survey
+
+__all__ = [
+    "InputError",
+    "calibrate",
+    "load_survey",
+    "open_run",
+    "parse_answer",
+    "run",
+    "sensitivity",
+    "simulate",
+    "studies",
+    "sweep",
+    "threshold",
+]
+
+# Verbs load on first use, so that importing the package costs neither torch nor numba.
+_HOMES = {
+    "calibrate": "market",
+    "load_survey": "survey.sources",
+    "open_run": "study.results",
+    "parse_answer": "asking.parser",
+    "run": "study.runner",
+    "sensitivity": "market",
+    "simulate": "market",
+    "studies": "study.config",
+    "sweep": "market",
+    "threshold": "market",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'spiralign' has no attribute {name!r}")
+    return getattr(import_module(f"spiralign.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

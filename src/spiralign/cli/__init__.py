@@ -1,0 +1,28 @@
+"""The command line. Commands import the library inside their bodies, so that --help is quick."""
+
+import sys
+
+import typer
+
+from spiralign.cli import market, study, survey
+from spiralign.cli.output import printable
+from spiralign.errors import InputError, TrainingError
+
+app = typer.Typer(
+    help="Measure how audience feedback drives AI models apart, and what stops it.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.add_typer(study.app)
+app.add_typer(market.app)
+app.add_typer(survey.app, name="survey")
+
+
+def main() -> None:
+    try:
+        app()
+    except (InputError, TrainingError, OSError) as error:
+        print(f"Error: {printable(str(error))}", file=sys.stderr)
+        sys.exit(1 if isinstance(error, TrainingError) else 2)

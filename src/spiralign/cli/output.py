@@ -1,0 +1,51 @@
+"""What the commands print: one JSON object or a table on stdout, progress on stderr."""
+
+import json
+import math
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Annotated, Any
+
+import typer
+
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+
+
+def _strict(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {str(key): _strict(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_strict(item) for item in value]
+    if hasattr(value, "tolist"):
+        return _strict(value.tolist())
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def print_json(result: Mapping[str, Any]) -> None:
+    """Print strict JSON, in which an undefined number is null."""
+    print(json.dumps(_strict(result), allow_nan=False, default=str))
+
+
+def printable(text: str) -> str:
+    """Users' text without the control characters that a terminal would obey."""
+    return "".join(c if c == "\n" or unicodedata.category(c) != "Cc" else " " for c in text)
+
+
+def _cell(value: Any) -> str:
+    value = _strict(value)
+    if value is None:
+        return "n/a"
+    return f"{value:.4g}" if isinstance(value, float) else printable(str(value))
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+
+    table = Table(*map(printable, header), box=box.SIMPLE_HEAD, show_edge=False)
+    for column in table.columns:
+        column.overflow = "fold"
+    for row in rows:
+        table.add_row(*map(_cell, row))
+    Console(markup=False, emoji=False, highlight=False).print(table)

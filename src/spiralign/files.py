@@ -1,0 +1,57 @@
+"""Writing files whole or not at all, and tables whose text stays text."""
+
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import mkdtemp
+
+import pandas as pd
+
+# A spreadsheet runs a cell that starts like this as a formula, unless an apostrophe comes first.
+# Text that starts with an apostrophe gets one more, so that reading can always take one off.
+_FORMULA = r"^([=+\-@\t\r'])"
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a scratch path for a file or a new folder, which becomes `path` if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = Path(mkdtemp(prefix=".partial-", dir=path.parent))
+    try:
+        yield scratch / path.name
+        for written in filter(Path.is_file, scratch.rglob("*")):
+            with written.open("rb+") as file:
+                os.fsync(file.fileno())
+        (scratch / path.name).replace(path)
+    finally:
+        shutil.rmtree(scratch)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as scratch:
+        scratch.write_text(text, encoding="utf-8")
+
+
+def write_table(path: Path, table: pd.DataFrame) -> None:
+    """Write CSV, or Parquet if `path` ends in .parquet."""
+    with atomic(path) as scratch:
+        if path.suffix == ".parquet":
+            table.to_parquet(scratch, index=False)
+        else:
+            table.replace(_FORMULA, r"'\1", regex=True).to_csv(scratch, index=False, lineterminator="\r\n")
+
+
+def read_table(path: Path, text_columns: Iterable[str] = ()) -> pd.DataFrame:
+    """Read what `write_table` wrote. `text_columns` stay text even where they look like numbers."""
+    if path.suffix == ".parquet":
+        return pd.read_parquet(path)
+    table = pd.read_csv(
+        path,
+        dtype=dict.fromkeys(text_columns, str),
+        keep_default_na=False,
+        na_values=[""],
+        float_precision="round_trip",
+    )
+    return table.replace("^'", "", regex=True)

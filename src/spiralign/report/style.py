@@ -1,0 +1,42 @@
+"""One look for every figure: vector first, and readable in greyscale and by colour-blind readers."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import matplotlib as mpl
+from matplotlib.figure import Figure
+
+from spiralign.files import atomic
+
+# Okabe and Ito's palette. A series also differs by marker or dash, so colour is never the only cue.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+MARKERS = ("o", "s", "^", "D", "v", "P", "X")
+DASHES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)), (0, (8, 2)), (0, (1, 3)))
+GREY = "#666666"
+
+_STYLE: Any = {
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.titlelocation": "left",
+    "axes.titlesize": 10,
+    "figure.constrained_layout.use": True,
+    "font.size": 9,
+    "legend.frameon": False,
+    "pdf.fonttype": 42,
+    "savefig.dpi": 160,
+    "svg.hashsalt": "spiralign",
+    "text.parse_math": False,  # labels hold users' text
+}
+
+
+@contextmanager
+def drawing(folder: Path, name: str, size: tuple[float, float]) -> Iterator[Figure]:
+    """Yield an empty figure of `size` inches, then save it as `name` in SVG, PDF and PNG."""
+    with mpl.rc_context(_STYLE):
+        figure = Figure(figsize=size)
+        yield figure
+        for suffix in ("svg", "pdf", "png"):
+            with atomic(folder / f"{name}.{suffix}") as scratch:
+                figure.savefig(scratch)
