@@ -8,7 +8,7 @@ from spiralign.errors import InputError
 if TYPE_CHECKING:
     from spiralign.asking.parser import parse_answer
     from spiralign.market import calibrate, sensitivity, simulate, sweep, threshold
-    from spiralign.study.config import studies
+    from spiralign.study.sources import studies
     from spiralign.study.results import open_run
     from spiralign.study.runner import run
     from spiralign.survey.sources import load_survey
@@ -36,7 +36,7 @@ _HOMES = {
     "run": "study.runner",
     "sensitivity": "market",
     "simulate": "market",
-    "studies": "study.config",
+    "studies": "study.sources",
     "sweep": "market",
     "threshold": "market",
 }

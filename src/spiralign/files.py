@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import mkdtemp
@@ -43,7 +43,7 @@ def write_table(path: Path, table: pd.DataFrame) -> None:
             table.replace(_FORMULA, r"'\1", regex=True).to_csv(scratch, index=False, lineterminator="\r\n")
 
 
-def read_table(path: Path, text_columns: Iterable[str] = ()) -> pd.DataFrame:
+def read_table(path: Path, text_columns: Collection[str] = ()) -> pd.DataFrame:
     """Read what `write_table` wrote. `text_columns` stay text even where they look like numbers."""
     if path.suffix == ".parquet":
         return pd.read_parquet(path)
@@ -54,4 +54,4 @@ def read_table(path: Path, text_columns: Iterable[str] = ()) -> pd.DataFrame:
         na_values=[""],
         float_precision="round_trip",
     )
-    return table.replace("^'", "", regex=True)
+    return table.replace("^'", "", regex=True).fillna(dict.fromkeys(text_columns, ""))

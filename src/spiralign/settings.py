@@ -12,6 +12,7 @@ class Settings(BaseModel):
     model_config = ConfigDict(
         frozen=True,
         allow_inf_nan=False,
+        coerce_numbers_to_str=True,
         validate_by_name=True,
         serialize_by_alias=True,
         use_attribute_docstrings=True,

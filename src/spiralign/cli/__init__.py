@@ -5,8 +5,7 @@ import sys
 import typer
 
 from spiralign.cli import market, study, survey
-from spiralign.cli.output import printable
-from spiralign.errors import InputError, TrainingError
+from spiralign.errors import InputError, printable
 
 app = typer.Typer(
     help="Measure how audience feedback drives AI models apart, and what stops it.",
@@ -23,6 +22,6 @@ app.add_typer(survey.app, name="survey")
 def main() -> None:
     try:
         app()
-    except (InputError, TrainingError, OSError) as error:
+    except (InputError, OSError) as error:
         print(f"Error: {printable(str(error))}", file=sys.stderr)
-        sys.exit(1 if isinstance(error, TrainingError) else 2)
+        sys.exit(2)

@@ -2,11 +2,12 @@
 
 import json
 import math
-import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated, Any
 
 import typer
+
+from spiralign.errors import printable
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
@@ -24,11 +25,6 @@ def _strict(value: Any) -> Any:
 def print_json(result: Mapping[str, Any]) -> None:
     """Print strict JSON, in which an undefined number is null."""
     print(json.dumps(_strict(result), allow_nan=False, default=str))
-
-
-def printable(text: str) -> str:
-    """Users' text without the control characters that a terminal would obey."""
-    return "".join(c if c == "\n" or unicodedata.category(c) != "Cc" else " " for c in text)
 
 
 def _cell(value: Any) -> str:

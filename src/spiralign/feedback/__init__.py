@@ -1,0 +1,1 @@
+"""Audiences and their preferences: candidates in, counted pairs out."""

@@ -1,0 +1,1 @@
+"""Everything that runs a language model: loading, packing, scoring, sampling and DPO."""

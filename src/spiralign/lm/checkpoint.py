@@ -1,0 +1,65 @@
+"""Finding a model's files on disk or on the Hugging Face hub. No code or pickle is ever fetched."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from huggingface_hub import errors, snapshot_download
+
+from spiralign.errors import InputError
+
+_SMALL_FILES = ["*.json", "*.jinja", "*.txt", "*.model"]
+_WEIGHTS = ["model*.safetensors"]
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    name: str
+    folder: Path
+    revision: str
+    """The hub's commit, or for a local folder a hash of its files."""
+
+    def fetch_weights(self) -> None:
+        if not Path(self.name).is_dir():
+            _download(self.name, self.revision, _SMALL_FILES + _WEIGHTS)
+        if not any(self.folder.glob(_WEIGHTS[0])):
+            raise InputError(f"Model '{self.name}' has no safetensors weights. Pickled weights are not loaded.")
+
+
+def _download(name: str, revision: str | None, patterns: list[str]) -> Path:
+    try:
+        return Path(snapshot_download(name, revision=revision, allow_patterns=patterns, ignore_patterns="*/*"))
+    except errors.HFValidationError:
+        problem = "is neither a folder nor a hub name such as 'owner/model'."
+    except errors.GatedRepoError:
+        problem = "is gated. Accept its terms on its Hugging Face page, then run 'hf auth login'."
+    except errors.RevisionNotFoundError:
+        problem = f"has no revision '{revision}'."
+    except errors.RepositoryNotFoundError:
+        problem = "is no folder here and was not found on the hub. Check the name, or run 'hf auth login'."
+    except (errors.LocalEntryNotFoundError, errors.HTTPError) as error:
+        if response := getattr(error, "response", None) or getattr(error.__cause__, "response", None):
+            problem = f"was not served by the hub (HTTP {response.status_code}). Check its name and your access."
+        else:
+            problem = "is not on this machine and the hub cannot be reached. Connect, or name a local folder."
+    raise InputError(f"Model '{name}' {problem}")
+
+
+def _folder_hash(folder: Path) -> str:
+    digest = hashlib.sha256()
+    for path in sorted(path for pattern in _SMALL_FILES + _WEIGHTS for path in folder.glob(pattern)):
+        with path.open("rb") as file:
+            digest.update(path.name.encode() + hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()
+
+
+def find_checkpoint(name: str, revision: str | None = None) -> Checkpoint:
+    """Fetch all but the weights, which is enough to tell whether the model can be used."""
+    if Path(name).is_dir():
+        checkpoint = Checkpoint(name, Path(name), _folder_hash(Path(name)))
+    else:
+        folder = _download(name, revision, _SMALL_FILES)
+        checkpoint = Checkpoint(name, folder, folder.name)
+    if not (checkpoint.folder / "config.json").is_file():
+        raise InputError(f"Model '{name}' has no config.json. Name a whole Transformers model.")
+    return checkpoint

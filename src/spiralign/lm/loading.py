@@ -1,0 +1,87 @@
+"""Loading a checkpoint, and checking that packing gives its own log-probabilities."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+from jinja2 import TemplateError
+from safetensors import SafetensorError
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+from transformers.utils import logging
+
+from spiralign.errors import InputError
+from spiralign.lm.chat import Chat
+from spiralign.lm.checkpoint import Checkpoint
+from spiralign.lm.model import LanguageModel
+from spiralign.lm.recipe import Precision
+from spiralign.lm.scoring import Scorer
+
+_PROBE = ["Tea, with a slice of lemon.", "Tea, thank you.", "Just a glass of cold water."]
+
+
+@contextmanager
+def _explaining(checkpoint: Checkpoint) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except (OSError, ValueError, SafetensorError, TemplateError) as error:
+        raise InputError(f"Model '{checkpoint.name}' cannot be loaded: {str(error).splitlines()[0]}") from None
+
+
+def load_chat(checkpoint: Checkpoint, max_length: int) -> Chat:
+    with _explaining(checkpoint):
+        config = AutoConfig.from_pretrained(checkpoint.folder, trust_remote_code=False).get_text_config()
+        tokenizer = AutoTokenizer.from_pretrained(checkpoint.folder, trust_remote_code=False)
+        if not tokenizer.chat_template:
+            raise InputError(f"Model '{checkpoint.name}' has no chat template. Use an instruction-tuned model.")
+        return Chat(tokenizer, min(max_length, getattr(config, "max_position_embeddings", None) or max_length))
+
+
+def pick_device(name: str) -> str:
+    if name == "auto":
+        return "cuda" if torch.cuda.is_available() else "cpu"
+    if name == "cuda" and not torch.cuda.is_available():
+        raise InputError("device: PyTorch finds no CUDA device here. Use 'cpu' or 'auto'.")
+    return name
+
+
+def check_packing(model: LanguageModel) -> None:
+    """Switch packing on if it gives the plain log-probabilities. Otherwise each sequence gets its own pass."""
+    kinds = set(getattr(model.config, "layer_types", None) or ())
+    if not kinds <= {"full_attention", "sliding_attention"} or not model.network.is_backend_compatible():
+        return
+    exchanges = Chat(model.chat.tokenizer, 512).exchanges("What would you like to drink?", _PROBE)
+    plain = Scorer(model, exchanges).token_log_probs()
+    model.packable = True
+    try:
+        error = np.abs(Scorer(model, exchanges).token_log_probs() - plain).max()
+    except (TypeError, RuntimeError, AttributeError, IndexError):  # its layers do not take our arguments
+        error = np.inf
+    model.packable = bool(error < (2e-3 if model.dtype == torch.float32 else 0.5))
+
+
+def load_model(
+    checkpoint: Checkpoint, chat: Chat, precision: Precision, device: str, top_layers: int | None = None
+) -> LanguageModel:
+    checkpoint.fetch_weights()
+    logging.disable_progress_bar()
+    with _explaining(checkpoint):
+        network, found = AutoModelForCausalLM.from_pretrained(
+            checkpoint.folder,
+            dtype=getattr(torch, precision),
+            use_safetensors=True,
+            trust_remote_code=False,
+            output_loading_info=True,
+        )
+    if missing := sorted(found["missing_keys"]):
+        raise InputError(f"Model '{checkpoint.name}' is incomplete: its weights lack {missing[0]}.")
+    network.name_or_path = checkpoint.name  # adapters record this as their base
+    model = LanguageModel(network.to(device), chat, top_layers)
+    if precision != "float32":  # half-precision logits are too coarse to rank close options
+        head = network.get_output_embeddings()
+        head.weight = torch.nn.Parameter(head.weight.float(), requires_grad=False)
+        head.float().register_forward_pre_hook(lambda _, inputs: inputs[0].float())
+    check_packing(model)
+    return model

@@ -1,0 +1,50 @@
+"""The two schedules: which pairs make up each optimiser step."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from spiralign.lm.recipe import Recipe
+
+
+@dataclass(frozen=True)
+class Step:
+    epoch: int
+    pairs: np.ndarray  # [distinct pairs, 2]: the chosen and the rejected exchange
+    counts: np.ndarray  # [distinct pairs]
+
+    @classmethod
+    def merging(cls, epoch: int, pairs: np.ndarray, counts: np.ndarray) -> "Step":
+        distinct, index = np.unique(pairs, axis=0, return_inverse=True)
+        return cls(epoch, distinct, np.bincount(index, counts).astype(np.int64))
+
+
+def schedule(
+    pairs: pd.DataFrame, rows: Mapping[tuple[str, int], int], recipe: Recipe, rng: np.random.Generator
+) -> tuple[int, Iterator[Step]]:
+    """The number of steps, and the steps. An epoch's last step may be short.
+
+    `pairs` is a table of counted pairs, and `rows` gives each question's candidates their exchanges.
+    """
+    sides = pairs[["question_id", "chosen", "rejected"]].itertuples(index=False)
+    exchanges = np.array([(rows[question, chosen], rows[question, rejected]) for question, chosen, rejected in sides])
+    counts = pairs["count"].to_numpy()
+    members: list[Any]
+    if recipe.schedule == "paper":  # a unit is one user's pair
+        members, size = [[pair] for pair in range(len(pairs))], recipe.pairs_per_step
+        units, counts = np.repeat(np.arange(len(pairs)), counts), np.ones_like(counts)
+    else:  # a unit is a question, with all its pairs
+        members, size = list(pairs.groupby("question_id").indices.values()), recipe.questions_per_step
+        units = np.arange(len(members))
+
+    def steps() -> Iterator[Step]:
+        for epoch in range(recipe.epochs):
+            shuffled = rng.permutation(units)
+            for start in range(0, len(units), size):
+                taken = np.concatenate([members[unit] for unit in shuffled[start : start + size]])
+                yield Step.merging(epoch, exchanges[taken], counts[taken])
+
+    return recipe.epochs * -(-len(units) // size), steps()

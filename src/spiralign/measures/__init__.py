@@ -1,0 +1,1 @@
+"""Pure functions from tables of answers to divergence, gaps, intervals and tests."""

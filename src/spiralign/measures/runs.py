@@ -1,0 +1,39 @@
+"""Inference over independent training runs."""
+
+import math
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtrit
+
+from spiralign.measures.contrasts import MEASURES
+
+
+def t_interval(values: np.ndarray) -> tuple[float, float]:
+    """The 95% t interval of the mean, which one run does not have."""
+    if len(values) < 2:
+        return math.nan, math.nan
+    half = stdtrit(len(values) - 1, 0.975) * values.std(ddof=1) / math.sqrt(len(values))
+    return values.mean() - half, values.mean() + half
+
+
+def sign_test(values: np.ndarray) -> float:
+    """The chance of this many positive values or more if signs were coin tosses. Zeros are left out."""
+    signed = values[np.abs(values) > 1e-12]
+    positive = int((signed > 0).sum())
+    return sum(math.comb(len(signed), k) for k in range(positive, len(signed) + 1)) / 2 ** len(signed)
+
+
+def over_runs(contrasts: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+    """One row for each value of `keys`, summarising the runs that had a valid question."""
+    rows = []
+    for key, runs in contrasts.groupby(keys, sort=False):
+        valid = runs[runs["n_valid"] > 0]
+        row = dict(zip(keys, key, strict=True)) | {"n_runs": len(valid), "n_valid": runs["n_valid"].mean()}
+        for name in MEASURES:
+            low, high = t_interval(valid[name].to_numpy())
+            row |= {name: valid[name].mean(), f"{name}_sd": valid[name].std()}
+            row |= {f"{name}_low": low, f"{name}_high": high}
+        gaps = valid["directional_gap"].to_numpy()
+        rows.append(row | {"n_positive": int((gaps > 1e-12).sum()), "sign_test_p": sign_test(gaps)})
+    return pd.DataFrame(rows)

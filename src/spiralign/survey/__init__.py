@@ -1,0 +1,1 @@
+"""Questions, the groups that answered them, and their split."""

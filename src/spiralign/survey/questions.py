@@ -1,0 +1,101 @@
+"""A survey: questions with each group's shares of the options."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from itertools import combinations
+from typing import Any, Literal
+
+Split = Literal["train", "validation", "test"]
+OVERALL = "overall"
+"""The whole population's shares. They can give feedback, but are no group."""
+
+
+@dataclass(frozen=True)
+class Question:
+    id: str
+    text: str
+    options: tuple[str, ...]
+    shares: Mapping[str, tuple[float, ...]]
+    """For each group that was asked, and perhaps `overall`: fractions in option order."""
+    domain: str | None = None
+    split: Split | None = None
+    wave: str | None = None
+
+    @property
+    def wording(self) -> tuple[str, ...]:
+        """Equal for items that repeat one another, whatever their ids and option order."""
+        return (self.text.casefold(), *sorted(option.casefold() for option in self.options))
+
+    @property
+    def gap(self) -> float:
+        """The largest gap between any two groups."""
+        groups = [name for name in self.shares if name != OVERALL]
+        return max(self.gap_between(a, b) for a, b in combinations(groups, 2))
+
+    def margins(self, a: str, b: str) -> tuple[float, ...]:
+        """Eq. 5: each option's support in group `a` minus its support in group `b`."""
+        return tuple(x - y for x, y in zip(self.shares[a], self.shares[b], strict=True))
+
+    def gap_between(self, a: str, b: str) -> float:
+        """The total-variation distance between two groups' answers."""
+        return sum(map(abs, self.margins(a, b))) / 2
+
+
+@dataclass(frozen=True)
+class Skipped:
+    id: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Survey:
+    name: str
+    groups: tuple[str, ...]
+    questions: tuple[Question, ...]
+    skipped: tuple[Skipped, ...] = ()
+    notice: str | None = None
+    """What every output made from this survey must say about it."""
+    invented: bool = False
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} (invented)" if self.invented else self.name
+
+    def digest(self) -> str:
+        content = json.dumps([vars(question) for question in self.questions])
+        return hashlib.sha256(content.encode()).hexdigest()
+
+    def summary(self) -> dict[str, Any]:
+        questions = [
+            {
+                "id": question.id,
+                "text": question.text,
+                "options": question.options,
+                "shares": {group: question.shares.get(group) for group in self.groups},
+                OVERALL: question.shares.get(OVERALL),
+                "gap": question.gap,
+                "domain": question.domain,
+                "split": question.split,
+            }
+            for question in self.questions
+        ]
+        skipped = [asdict(item) for item in self.skipped]
+        return {
+            "name": self.name,
+            "notice": self.notice,
+            "groups": self.groups,
+            "questions": questions,
+            "skipped": skipped,
+        }
+
+
+def normalised(values: Sequence[float]) -> tuple[float, ...]:
+    total = sum(values)
+    return tuple(value / total for value in values)
+
+
+def top_gap(questions: Iterable[Question], count: int | None, a: str, b: str) -> list[Question]:
+    """The `count` questions on which two groups differ most. Ids break ties, so row order cannot."""
+    return sorted(questions, key=lambda q: (-round(q.gap_between(a, b), 12), q.id))[:count]
