@@ -1,0 +1,116 @@
+"""From measured quantities to the market's parameters: the paper's Eq. 1 to 4 and 14 to 16."""
+
+import math
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from pydantic import Field
+
+from spiralign.errors import InputError
+from spiralign.settings import Settings
+
+PAPER_ETA_RANGE = (0.017, 0.070)
+
+
+def congenial_probability(alpha: float, distance: float) -> float:
+    """Eq. 1: the chance of choosing the closer of two models, when it is closer by 2 * `distance`."""
+    return 1 / (1 + math.exp(-2 * alpha * distance))
+
+
+def choice_gap_from_alpha(alpha: float, distance: float) -> float:
+    """Eq. 2: the difference between two opposed groups in how often they choose a given model."""
+    return math.tanh(alpha * distance)
+
+
+def alpha_from_choice_gap(gap: float, distance: float) -> float:
+    """Eq. 3, the inverse of Eq. 2."""
+    return math.atanh(gap) / distance
+
+
+def rho_from_repeat_rate(rate: float, models: int = 4) -> float:
+    """Eq. 4: the utility bonus that makes users repeat their choice at `rate` among equal models."""
+    return math.log((models - 1) * rate / (1 - rate))
+
+
+def audience_position(p: float = 0.9, mu: float = 0.4) -> float:
+    """Eq. 14: the mean position of an audience with share `p` at +mu and the rest at -mu."""
+    return (2 * p - 1) * mu
+
+
+def gap_from_eta(eta: float, p: float = 0.9, mu: float = 0.4) -> float:
+    """Eq. 15: the gap after one step between two models that learn from opposite audiences."""
+    return 2 * eta * audience_position(p, mu)
+
+
+def eta_from_gap(gap: float, p: float = 0.9, mu: float = 0.4) -> float | None:
+    """Eq. 16, the inverse of Eq. 15. None when the two audiences coincide."""
+    unit_gap = gap_from_eta(1, p, mu)
+    return gap / unit_gap if abs(unit_gap) > 1e-12 else None
+
+
+class Measurements(Settings):
+    choice_gap: float | None = Field(None, ge=0, lt=1)
+    """The gap between two groups in choosing a model, as a fraction."""
+    distance: float | None = Field(None, ge=1e-9, le=2)
+    """Half the perceived difference in distance between the closer and the farther model."""
+    repeat_rate: float | None = Field(None, gt=0, lt=1)
+    """The share of users who choose the same model again."""
+    directional_gap: float | None = Field(None, ge=-2, le=2)
+    """The difference in mean margin between two models trained on opposite audiences."""
+    models: int = Field(4, ge=2, le=10**6)
+    """The number of models among which the repeat rate was measured."""
+    p: float = Field(0.9, ge=0, le=1)
+    """The majority's share in each training audience."""
+    mu: float = Field(0.4, gt=0, le=1)
+    """Each group's distance from the centre."""
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """The parameters that the measurements determine. The others are None."""
+
+    alpha: float | None
+    rho: float | None
+    eta: float | None
+    asked: tuple[str, ...]
+    notes: tuple[str, ...]
+
+    def summary(self) -> dict[str, Any]:
+        shown = (*self.asked, "notes") if self.notes else self.asked
+        return {name: value for name, value in asdict(self).items() if name in shown}
+
+
+def calibrate(**measurements: float | None) -> Calibration:
+    """Turn measurements into parameters.
+
+    `choice_gap` with `distance` gives alpha; `repeat_rate`, among `models`, gives rho; `directional_gap`,
+    between audiences with majority `p` and groups at `mu`, gives eta.
+    """
+    given = Measurements.checked(measurements)
+    if (given.choice_gap is None) != (given.distance is None):
+        raise InputError("Alpha needs both the choice gap and the perceived distance (paper: 0.05 or 0.10).")
+    found: dict[str, float | None] = {}
+    notes = []
+    if given.choice_gap is not None and given.distance is not None:
+        found["alpha"] = alpha_from_choice_gap(given.choice_gap, given.distance)
+    if given.repeat_rate is not None:
+        found["rho"] = rho = rho_from_repeat_rate(given.repeat_rate, given.models)
+        if rho < 0:
+            notes.append("Users repeat less often than by chance. The market takes no negative rho.")
+    if given.directional_gap is not None:
+        found["eta"] = eta = eta_from_gap(given.directional_gap, given.p, given.mu)
+        if eta is None:
+            notes.append("At p = 0.5 the two audiences coincide, so the gap says nothing about eta.")
+        elif eta <= 0:
+            notes.append(
+                "The models did not move towards their audiences, so there is no spiral to simulate."
+            )
+        elif eta > PAPER_ETA_RANGE[1]:
+            notes.append(
+                "Eta is above the paper's range ({} to {}): an extrapolation.".format(*PAPER_ETA_RANGE)
+            )
+    if not found:
+        raise InputError(
+            "Nothing to calibrate. Give a choice gap with a distance, a repeat rate or a directional gap."
+        )
+    return Calibration(found.get("alpha"), found.get("rho"), found.get("eta"), tuple(found), tuple(notes))

@@ -1,0 +1,219 @@
+"""Running scenarios: those that can share their random draws go through the steps together.
+
+Axes are R replications, S scenarios, T recorded steps, G groups, M models, D dimensions and N users.
+"""
+
+import math
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from threading import Event
+
+import numpy as np
+import psutil
+from numpy.typing import NDArray
+
+from spiralign.errors import InputError
+from spiralign.market import outcomes
+from spiralign.market.learning import Rules, learn, total_feedback
+from spiralign.market.population import Mixture
+from spiralign.market.scenario import Scenario
+
+MAX_UTILITIES = 1e14  # users * models * dimensions * steps * replications, over all scenarios
+OUTCOMES = ("differentiation", "segregation", "feedback_skew", "answer_spread")
+
+# Scenarios that differ only in these fields run in one batch.
+_FREE_FIELDS = {
+    *("alpha", "eta", "lambda_", "rho", "model_eta", "model_lambda", "feedback_noise", "initial_spread"),
+    *("pooling", "balance", "personalization", "added_lambda"),
+}
+_CHUNK_BYTES = 64 * 2**20
+_CHUNK_CHOICES = 8_000_000  # in one step: enough to hide the cost of the Python around the kernel
+_MIN_CHOICES = 20_000  # in one step: below this a second thread only waits for the interpreter
+
+Progress = Callable[[float], None]
+
+
+@dataclass(frozen=True)
+class Runs:
+    """All replications of a scenario: at step 0 and every later step, or at step 0 and the last."""
+
+    z: NDArray  # [R, T, M, D]
+    audience: NDArray  # [R, M], shares of the users in the last step
+    outcomes: dict[str, NDArray]  # [R, T] each, NaN where undefined
+
+    def final(self) -> dict[str, NDArray]:
+        """Each replication's results, under the names that the tables use."""
+        last = {name: values[:, -1] for name, values in self.outcomes.items()}
+        first = self.outcomes["differentiation"][:, 0]
+        return {
+            "initial_differentiation": first,
+            "final_differentiation": last.pop("differentiation"),
+            **last,
+        }
+
+
+class _Batch:
+    """Scenarios with the same users and random numbers, and the arrays that their replications fill."""
+
+    def __init__(self, scenarios: Sequence[Scenario], every_step: bool) -> None:
+        self.scenarios, self.every_step = scenarios, every_step
+        self.shared = shared = scenarios[0]
+        self.mixture = Mixture.of(shared.population, shared.n_dimensions)
+        self.groups = int(self.mixture.groups.max()) + 1 if shared.balance else 1
+        self.remembers = any(scenario.rho for scenario in scenarios)
+        self.before = Rules.of([scenario.before_intervention() for scenario in scenarios])
+        self.after = Rules.of(scenarios)
+
+        axes = (shared.replications, len(scenarios), shared.steps + 1 if every_step else 2)
+        self.z = np.empty((*axes, shared.models, shared.n_dimensions))
+        self.audience = np.empty((*axes[:2], shared.models))
+        self.outcomes = {name: np.full(axes, np.nan) for name in OUTCOMES}
+
+    def chunks(self, threads: int) -> Iterator[range]:
+        """The replications in equal runs, small enough for memory and numerous enough for the threads."""
+        total, choices = self.shared.replications, len(self.scenarios) * self.shared.users
+        most = max(1, min(_CHUNK_BYTES // _working_bytes(self.scenarios), _CHUNK_CHOICES // choices))
+        count = math.ceil(total / most / threads) * threads
+        count = min(count, total, max(math.ceil(total / most), total * choices // _MIN_CHOICES))
+        return (range(total * i // count, total * (i + 1) // count) for i in range(count))
+
+    def runs(self, s: int) -> Runs:
+        measured = {name: values[:, s] for name, values in self.outcomes.items()}
+        distance = measured["differentiation"]
+        measured["amplification"] = outcomes.amplification(distance, distance[:, :1])
+        return Runs(self.z[:, s], self.audience[:, s], measured)
+
+    def _draw(self, replications: range) -> tuple[NDArray, NDArray, NDArray, NDArray, NDArray]:
+        """Everything random but the choices: starts, keys, users, group sizes and feedback noise."""
+        shared, size = self.shared, len(replications)
+        space = self.z.shape[-2:]
+        starts, keys = np.empty((size, 1, *space)), np.empty(size, np.uint64)
+        x, sizes = (
+            np.empty((size, space[1], shared.users), np.float32),
+            np.empty((size, self.groups), np.int64),
+        )
+        normals = np.empty((size, shared.steps, 1, self.groups, *space))
+        for r, replication in enumerate(replications):
+            rng = np.random.default_rng(shared.seed + replication)
+            rng.standard_normal(out=starts[r])
+            keys[r] = rng.bit_generator.random_raw()
+            sizes[r] = self.mixture.draw(rng, x[r]).reshape(self.groups, -1).sum(1)
+            rng.standard_normal(out=normals[r])
+        z = starts * np.array([scenario.initial_spread for scenario in self.scenarios])[:, None, None]
+        if shared.initial_positions:
+            z += [np.broadcast_to(point, space[1]) for point in shared.initial_positions]
+        return np.clip(z, -1, 1), keys, x, sizes, normals  # Eq. 9
+
+    def advance(self, replications: range, cancelled: Event) -> None:
+        """Run `replications` of every scenario from start to finish."""
+        from spiralign.market import kernel
+
+        shared, rows = self.shared, slice(replications.start, replications.stop)
+        z, keys, x, sizes, normals = self._draw(replications)
+        bounds = np.pad(sizes.cumsum(1), ((0, 0), (1, 0)))
+        shares = (sizes / shared.users)[:, None, :, None, None]
+        squares = np.array([[np.square(users).sum(dtype=float) / shared.users] for users in x])
+        choices = np.full((*z.shape[:2], shared.users if self.remembers else kernel.BLOCK), -1, np.int32)
+        deck = x.copy() if self.after.shuffled else x
+        scratch = kernel.scratch_for(shared.models)
+        self.z[rows, :, 0] = z
+
+        for step in range(1, shared.steps + 1):
+            if cancelled.is_set():
+                return
+            rules = self.after if step >= shared.intervention_step else self.before
+            sums = np.zeros((*z.shape[:2], self.groups, *z.shape[2:]))
+            counts = np.zeros((*sums.shape[:-1], 1))
+            kernel.choose(x, bounds, keys, step, z, rules.alpha, rules.rho, choices, counts, sums, scratch)
+            heard = np.empty_like(sums) if rules.shuffled else sums
+            if rules.shuffled:
+                kernel.deal(deck, keys, step, counts, heard)
+            totals = total_feedback(counts, heard, rules.noise, normals[:, step - 1])
+            answered, z = z, learn(z, counts, totals, shares, rules)
+
+            if self.every_step or step == shared.steps:
+                at = (rows, slice(None), step if self.every_step else 1)
+                counts, sums, totals = counts.sum(2), sums.sum(2), totals.sum(2)
+                self.z[at] = z
+                self.outcomes["segregation"][at] = outcomes.spread_across_audiences(counts, sums)
+                self.outcomes["feedback_skew"][at] = outcomes.spread_across_audiences(counts, totals)
+                self.outcomes["answer_spread"][at] = outcomes.answer_spread(
+                    answered, counts, sums, squares, rules.personalization
+                )
+        self.audience[rows] = counts[..., 0] / shared.users
+        self.outcomes["differentiation"][rows] = outcomes.differentiation(self.z[rows])
+
+
+def _working_bytes(scenarios: Sequence[Scenario]) -> int:
+    """An upper estimate of the memory that one replication of a batch needs while it runs."""
+    shared = scenarios[0]
+    groups = len({part.label for part in shared.population}) if shared.balance else 1
+    remembered = len(scenarios) if any(scenario.rho for scenario in scenarios) else 0
+    cells = groups * shared.models * shared.n_dimensions
+    per_user = 4 * (2 * shared.n_dimensions + remembered)
+    return per_user * shared.users + 8 * cells * shared.steps + len(scenarios) * (128 * cells + 2**14)
+
+
+def _threads_that_fit(batches: Sequence[Sequence[Scenario]], every_step: bool, threads: int) -> int:
+    """As many of `threads` as memory allows. Refuses a job that is too long or too large for one."""
+    utilities = results = 0
+    for batch in batches:
+        first = batch[0]
+        runs, cells = len(batch) * first.replications, first.models * first.n_dimensions
+        utilities += runs * cells * first.users * first.steps
+        results += runs * (first.steps + 1 if every_step else 2) * 8 * (3 * cells + 10)
+    advice = "Use fewer users, steps, replications or scenarios."
+    if utilities > MAX_UTILITIES:
+        raise InputError(
+            f"This job has {utilities:.1e} utilities to compute; the limit is {MAX_UTILITIES:.0e}. {advice}"
+        )
+    working = max(_CHUNK_BYTES, *map(_working_bytes, batches))
+    free = psutil.virtual_memory().available
+    if results + working > free:
+        needed = (results + working) / 2**30
+        raise InputError(
+            f"This job needs {needed:,.1f} GiB of memory and {free / 2**30:.1f} GiB is free. {advice}"
+        )
+    return min(threads, (free - results) // working)
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def run(
+    scenarios: Sequence[Scenario],
+    every_step: bool,
+    threads: int | None = None,
+    progress: Progress | None = None,
+) -> list[Runs]:
+    """Run `scenarios`. A result depends on neither `threads` nor the other scenarios."""
+    if threads is not None and not 1 <= threads <= 1024:
+        raise InputError(f"threads must be from 1 to 1024, not {threads}.")
+    places = defaultdict(list)
+    for index, scenario in enumerate(scenarios):
+        shared = tuple(value for name, value in scenario if name not in _FREE_FIELDS)
+        places[shared, scenario.balance > 0].append(index)
+    members = [[scenarios[index] for index in indices] for indices in places.values()]
+    threads = _threads_that_fit(members, every_step, threads or _cores())
+
+    batches, cancelled = [_Batch(batch, every_step) for batch in members], Event()
+    with ThreadPoolExecutor(threads) as pool:
+        try:
+            jobs = [pool.submit(b.advance, chunk, cancelled) for b in batches for chunk in b.chunks(threads)]
+            for done, job in enumerate(jobs, 1):
+                job.result()
+                if progress:
+                    progress(done / len(jobs))
+        finally:  # on Ctrl-C, threads stop at their next step
+            cancelled.set()
+            pool.shutdown(cancel_futures=True)
+    found = {
+        index: batch.runs(s)
+        for batch, indices in zip(batches, places.values(), strict=True)
+        for s, index in enumerate(indices)
+    }
+    return [found[index] for index in range(len(scenarios))]

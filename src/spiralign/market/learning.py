@@ -1,0 +1,86 @@
+"""How models learn from their audiences (Eq. 12 and 13), with the levers that change what they hear.
+
+Axes are R replications, S scenarios, G groups, M models and D dimensions.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spiralign.market.scenario import Scenario
+
+_SATURATED = 1e30  # an alpha or rho that float32 holds, and past which every choice is certain
+
+
+@dataclass(frozen=True)
+class Rules:
+    """What is in force during a step, for scenarios that differ only in the fields with an S axis."""
+
+    alpha: NDArray  # [S], net of personalization
+    rho: NDArray  # [S]
+    personalization: NDArray  # [S, 1, 1], like the next two
+    pooling: NDArray
+    balance: NDArray
+    noise: NDArray  # [S, 1, 1, 1]
+    eta: NDArray  # [S, M, 1]
+    lambda_: NDArray  # [S, M, 1]
+    members: NDArray  # [M]
+    spillover: NDArray | None  # [D, D]
+    shuffled: bool
+
+    @classmethod
+    def of(cls, scenarios: Sequence[Scenario]) -> Self:
+        def each(name: str) -> NDArray:
+            return np.array([getattr(scenario, name) for scenario in scenarios])
+
+        first = scenarios[0]
+        return cls(
+            # A model at z answers user x from z + p * (x - z), which leaves (1 - p) of the distance.
+            alpha=np.minimum(each("alpha") * (1 - each("personalization")), _SATURATED),
+            rho=np.minimum(each("rho"), _SATURATED),
+            personalization=each("personalization")[:, None, None],
+            pooling=each("pooled_share")[:, None, None],
+            balance=each("balance")[:, None, None],
+            noise=each("feedback_noise")[:, None, None, None],
+            eta=each("etas")[..., None],
+            lambda_=each("lambdas")[..., None],
+            members=first.members,
+            spillover=None if first.spillover is None else first.spillover_matrix,
+            shuffled=first.feedback == "shuffled",
+        )
+
+
+def total_feedback(counts: NDArray, sums: NDArray, noise: NDArray, normals: NDArray) -> NDArray:
+    """Eq. 12 summed over each audience: the noise of n users is one normal draw times root n."""
+    return sums + noise * np.sqrt(counts) * normals
+
+
+def mean_feedback(counts: NDArray, totals: NDArray, shares: NDArray, balance: NDArray) -> NDArray:
+    """Each audience's mean [R, S, M, D], from `counts` [R, S, G, M, 1] and `totals` [R, S, G, M, D].
+
+    Balancing weights each group that is present by its share of the population, `shares` [R, 1, G, 1, 1].
+    """
+    plain = totals.sum(2) / np.maximum(counts.sum(2), 1)
+    if not balance.any():
+        return plain
+    weights = shares * (counts > 0)
+    balanced = (weights * totals / np.maximum(counts, 1)).sum(2) / np.maximum(weights.sum(2), 1e-300)
+    return plain + balance * (balanced - plain)
+
+
+def learn(z: NDArray, counts: NDArray, totals: NDArray, shares: NDArray, rules: Rules) -> NDArray:
+    """Eq. 13: the next positions [R, S, M, D]. An empty audience or pool pulls nowhere."""
+
+    def pull(counts: NDArray, totals: NDArray) -> NDArray:
+        return (mean_feedback(counts, totals, shares, rules.balance) - z) * counts.any(2)
+
+    error = pull(counts, totals)
+    if rules.pooling.any():
+        pool = [(part * rules.members[:, None]).sum(3, keepdims=True) for part in (counts, totals)]
+        error += rules.pooling * rules.members[:, None] * (pull(*pool) - error)
+    if rules.spillover is not None:
+        error = error @ rules.spillover.T
+    return np.clip(z + rules.eta * error - rules.lambda_ * z, -1, 1)

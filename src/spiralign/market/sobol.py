@@ -1,0 +1,151 @@
+"""`sensitivity`: which inputs the result hangs on, keeping what was measured apart from what is assumed."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from spiralign.errors import InputError, suggestion
+from spiralign.market.calibration import (
+    PAPER_ETA_RANGE,
+    Measurements,
+    alpha_from_choice_gap,
+    rho_from_repeat_rate,
+)
+from spiralign.market.engine import OUTCOMES, Progress, run
+from spiralign.market.scenario import Scenario, scenario_with
+
+# The ranges that the paper's two experiments give.
+MEASURED = {"choice_gap": (0.103, 0.199), "repeat_rate": (0.65, 0.77), "eta": PAPER_ETA_RANGE}
+# The range of `distance` is the paper's, and so is that of `lambda`. The others bracket its benchmark.
+ASSUMED = {
+    "distance": (0.05, 0.40),
+    "inertia": (0.0, 1.0),  # the part of Eq. 4's bonus that is habit rather than fit
+    "lambda": (0.0, 0.05),
+    "feedback_noise": (0.0, 0.4),
+    "initial_spread": (0.025, 0.15),
+    "models": (2, 8),
+}
+MAX_SAMPLES = 2**14
+_REPLICATIONS = 4
+
+
+@dataclass(frozen=True)
+class Sensitivity:
+    """Sobol indices: the share of the outcome's variance that an input causes alone, and in all."""
+
+    outcome: str
+    indices: pd.DataFrame
+    """One row an input, each index with the half-width of its 95% bootstrap interval."""
+    kinds: pd.DataFrame
+    """The same for all measured inputs together, and for all assumed ones."""
+    samples: pd.DataFrame
+    """One row for each scenario behind `indices`: its inputs and its outcome."""
+
+    def summary(self) -> dict[str, Any]:
+        tables = {"indices": self.indices, "kinds": self.kinds}
+        return {"outcome": self.outcome} | {name: table.to_dict("records") for name, table in tables.items()}
+
+
+def _scenario_at(base: Scenario, inputs: Mapping[str, float]) -> Scenario:
+    direct = {name: inputs[name] for name in ("eta", "lambda", "feedback_noise", "initial_spread")}
+    alpha = alpha_from_choice_gap(inputs["choice_gap"], inputs["distance"])
+    rho = inputs["inertia"] * rho_from_repeat_rate(inputs["repeat_rate"])
+    return scenario_with(
+        base, direct | {"alpha": alpha, "rho": rho, "models": round(inputs["models"])}, "range"
+    )
+
+
+def _checked_ranges(
+    base: Scenario, ranges: Mapping[str, tuple[float, float]]
+) -> dict[str, tuple[float, float]]:
+    known = MEASURED | ASSUMED
+    for name, (low, high) in ranges.items():
+        if name not in known:
+            raise InputError(f"'{name}' is not an input that can be varied. {suggestion(name, known)}")
+        if not 0 <= low <= high < np.inf:
+            raise InputError(
+                f"The range of {name} must rise from 0 or more to a finite value, not {low} to {high}."
+            )
+    known |= ranges
+    for end in (0, 1):
+        corner = {name: bounds[end] for name, bounds in known.items()}
+        Measurements.checked(
+            {name: corner[name] for name in ("choice_gap", "distance", "repeat_rate")}, "range"
+        )
+        _scenario_at(base, corner)
+    return known
+
+
+def sensitivity(
+    scenario: Scenario | None = None,
+    *,
+    outcome: str = "differentiation",
+    samples: int = 256,
+    ranges: Mapping[str, tuple[float, float]] | None = None,
+    threads: int | None = None,
+    progress: Progress | None = None,
+    **changes: Any,
+) -> Sensitivity:
+    """Sobol indices of `outcome` at the last step, with every input uniform on its range.
+
+    `ranges` replaces those in MEASURED and ASSUMED; equal ends hold an input fixed. `samples` is a power
+    of two. Each sample is the mean of 4 replications, unless `scenario` or `changes` says otherwise.
+    """
+    if not find_spec("SALib"):
+        raise InputError(
+            "Sensitivity analysis needs SALib. Install it with: pip install 'spiralign[sensitivity]'"
+        )
+    if outcome not in (known := (*OUTCOMES, "amplification")):
+        raise InputError(f"Unknown outcome '{outcome}'. {suggestion(outcome, known)}")
+    if not 4 <= samples <= MAX_SAMPLES or samples & (samples - 1):
+        raise InputError(f"samples must be a power of two from 4 to {MAX_SAMPLES}, not {samples}.")
+    if sampled := {name.rstrip("_") for name in changes} & {"alpha", "rho", *MEASURED, *ASSUMED}:
+        raise InputError(
+            f"{min(sampled)} is sampled here. Set a range for one of: {', '.join(MEASURED | ASSUMED)}."
+        )
+    base = scenario_with(scenario, changes if scenario else {"replications": _REPLICATIONS} | changes)
+    if base.model_eta or base.model_lambda:
+        raise InputError("eta and lambda are sampled here, so model_eta and model_lambda cannot be set.")
+    bounds = _checked_ranges(base, ranges or {})
+
+    from SALib.analyze.sobol import analyze
+    from SALib.sample.sobol import sample
+
+    names, kinds = list(bounds), ["measured" if name in MEASURED else "assumed" for name in bounds]
+    unit = {"num_vars": len(names), "names": names, "bounds": [[0, 1]] * len(names)}
+    problems = [unit, unit | {"groups": kinds}]
+    designs = [sample(problem, samples, calc_second_order=False, seed=base.seed) for problem in problems]
+    points, (low, high) = np.vstack(designs), np.array(list(bounds.values())).T
+    inputs = pd.DataFrame(low + points * (high - low), columns=names)
+    fewest, most = np.round(bounds["models"])
+    inputs["models"] = np.floor(fewest + points[:, names.index("models")] * (most - fewest + 1)).astype(int)
+
+    distinct = inputs.drop_duplicates()  # the two designs share their base samples
+    scenarios = [_scenario_at(base, dict(zip(names, row, strict=True))) for row in distinct.to_numpy()]
+    values = [each.outcomes[outcome][:, -1].mean() for each in run(scenarios, False, threads, progress)]
+    inputs = inputs.merge(distinct.assign(**{outcome: values}), how="left")
+    if not np.isfinite(values).all() or np.ptp(values) == 0:
+        raise InputError(f"{outcome} is undefined or constant over these ranges, so it has no indices.")
+
+    tables = []
+    for problem, results in zip(
+        problems, np.split(inputs[outcome].to_numpy(), [len(designs[0])]), strict=True
+    ):
+        found = analyze(problem, results, calc_second_order=False, seed=base.seed + 1)
+        columns = {
+            "first_order": "S1",
+            "first_order_margin": "S1_conf",
+            "total": "ST",
+            "total_margin": "ST_conf",
+        }
+        tables.append({name: found[key] for name, key in columns.items()})
+    return Sensitivity(
+        outcome,
+        pd.DataFrame({"input": names, "kind": kinds, "low": low, "high": high, **tables[0]}),
+        pd.DataFrame({"kind": ["measured", "assumed"], **tables[1]}),
+        inputs[: len(designs[0])],
+    )

@@ -1,0 +1,171 @@
+"""`threshold`: whether small differences between models grow. docs/threshold.md has the derivation."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spiralign.market.moments import Moments
+from spiralign.market.population import Mixture
+from spiralign.market.scenario import Scenario, scenario_with
+
+MAX_STATES = 128  # distinct models times dimensions
+_ROUNDING = 1e-12
+
+
+@dataclass(frozen=True)
+class Threshold:
+    """The linear verdict. A value that does not exist is None, and `note` says why."""
+
+    critical_alpha: float | None = None
+    """The alpha above which differences grow."""
+    growth_rate: float | None = None
+    """The fraction by which a small difference grows in one step."""
+    spirals: bool | None = None
+    pooling_to_stop: float | None = None
+    """The least `pooling` at which differences do not grow, all else the same."""
+    lambda_to_stop: float | None = None
+    """The least lambda, shared by all models, at which they do not."""
+    note: str | None = None
+
+    def summary(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+class _OutsideTheory(Exception):
+    """The scenario has no common resting point around which the market is linear."""
+
+
+def repeat_memory(rho: float, models: int) -> float:
+    """q = (e^rho - 1) / (M + e^rho - 1): the part of an audience's make-up that survives a step."""
+    return -math.expm1(-rho) / (1 + (models - 1) * math.exp(-rho))
+
+
+class _Linearised:
+    """The mean-field market near the point where all models agree."""
+
+    def __init__(self, scenario: Scenario) -> None:
+        if scenario.models == 1:
+            raise _OutsideTheory("one model has no other to differ from")
+        if scenario.intervention_step > 1:
+            raise _OutsideTheory("the models may be far apart by the time a late intervention starts")
+        self.scenario, self.spillover = scenario, scenario.spillover_matrix
+        self.moments = Moments(Mixture.of(scenario.population, scenario.n_dimensions))
+        self._sorting = cache(lambda *point: self.moments.sorting(np.array(point), scenario.balance))
+
+        # Two models of each kind show every mode of the full Jacobian, so they stand for the rest.
+        kinds = Counter(zip(scenario.etas, scenario.lambdas, scenario.members, strict=True))
+        rows = [
+            (*kind, n / min(n, 2) / scenario.models) for kind, n in kinds.items() for _ in range(min(n, 2))
+        ]
+        self.etas, self.lambdas, self.members, self.shares = np.array(rows).T
+        if len(rows) * len(self.spillover) > MAX_STATES:
+            raise _OutsideTheory(f"distinct models times dimensions exceeds the limit of {MAX_STATES}")
+
+    def _sorting_at_rest(self, lambdas: NDArray) -> NDArray:
+        """C at the point where eta * spillover * (mean - z) = lambda * z holds for every model."""
+        mean, identity = self.moments.mean, np.eye(len(self.spillover))
+        drives = self.etas[:, None, None] * self.spillover
+        left, right = np.vstack(drives + lambdas[:, None, None] * identity), np.hstack(drives @ mean)
+        point = np.linalg.lstsq(left, right)[0].round(12)
+        if np.abs(left @ point - right).max() > 1e-9:
+            raise _OutsideTheory(
+                "with unequal eta / lambda and an off-centre population, models part at any alpha"
+            )
+        if np.abs(point).max() >= 1:
+            raise _OutsideTheory("the models come to rest on the edge of the scale")
+        on_kink = self.moments.has_atom_at(point) and self.etas.any()
+        if on_kink and (self.scenario.balance or np.abs(point - mean).max() > 1e-9):
+            raise _OutsideTheory("some users sit exactly where the models rest, and utility has a kink there")
+        return self._sorting(*point)
+
+    def growth(
+        self, alpha: float | None = None, pooling: float | None = None, lambda_: float | None = None
+    ) -> float:
+        """The spectral radius of one step, less 1, with the given values in place of the scenario's."""
+        scenario, size = self.scenario, len(self.etas)
+        alpha = (scenario.alpha if alpha is None else alpha) * (1 - scenario.personalization)
+        pooling = scenario.pooled_share if pooling is None else pooling
+        lambdas = self.lambdas if lambda_ is None else np.full(size, lambda_)
+        sorting = self._sorting_at_rest(lambdas) * (scenario.feedback != "shuffled")
+
+        pool = self.members * self.shares / (self.members @ self.shares)
+        routing = np.eye(size) + pooling * self.members[:, None] * (pool - np.eye(size))
+        heard = np.diag(self.etas) @ routing @ (np.eye(size) - self.shares)
+        drive = min(alpha, 1e30) * np.kron(
+            _without_rounding(heard), _without_rounding(self.spillover @ sorting)
+        )
+        identity = np.eye(len(self.spillover))
+        decay = np.kron(np.diag(1 - lambdas), identity) - np.kron(np.diag(self.etas), self.spillover)
+        if np.ptp(self.etas) == np.ptp(lambdas) == 0:  # a shift of all models together is no difference
+            against_last = np.kron(np.hstack([np.eye(size - 1), -np.ones((size - 1, 1))]), identity)
+            drive, decay = (against_last @ part[:, : -len(identity)] for part in (drive, decay))
+
+        q = repeat_memory(scenario.rho, scenario.models)
+        step = decay + (1 - q**2) * drive
+        if q and drive.any():  # audiences lag behind the models, which adds a second state
+            step = np.block([[step, q * np.eye(len(step))], [(1 - q**2) * drive, q * np.eye(len(step))]])
+        return float(np.abs(np.linalg.eigvals(step)).max() - 1)
+
+    def critical_alpha(self) -> float | None:
+        return _least(lambda alpha: self.growth(alpha=alpha) > _ROUNDING, [0, *np.logspace(0, 6, 7)])
+
+
+def _without_rounding(matrix: NDArray) -> NDArray:
+    """Terms that cancel exactly must not leave a residue for a huge alpha to blow up."""
+    return np.where(np.abs(matrix) < 1e-14, 0, matrix)
+
+
+def _least(holds: Callable[[float], bool], candidates: Iterable[float]) -> float | None:
+    """The first of the rising `candidates` that `holds`, refined by bisection; None if none does."""
+    low = None
+    for high in candidates:
+        if holds(high):
+            while low is not None and high - low > 1e-10 * max(high, 0.01):
+                middle = (low + high) / 2
+                low, high = (low, middle) if holds(middle) else (middle, high)
+            return float(high)
+        low = high
+    return None
+
+
+def critical_alpha(scenario: Scenario) -> float | None:
+    """`threshold(scenario).critical_alpha`, without the rest of the verdict."""
+    try:
+        return _Linearised(scenario).critical_alpha()
+    except _OutsideTheory:
+        return None
+
+
+def threshold(scenario: Scenario | None = None, **changes: Any) -> Threshold:
+    """Whether `scenario`, by default the paper's benchmark, spirals, and the least that would stop it.
+
+    The verdict is for many users and for models that start close together.
+    """
+    try:
+        market = _Linearised(scenario_with(scenario, changes))
+        growth, alpha = market.growth(), market.critical_alpha()
+    except _OutsideTheory as reason:
+        return Threshold(note=f"Outside the theory: {reason}. Simulate this scenario instead.")
+
+    def stops(**lever: float) -> bool:
+        try:
+            return market.growth(**lever) <= _ROUNDING
+        except _OutsideTheory:
+            return False
+
+    pooling = _least(lambda value: stops(pooling=value), np.linspace(0, 1, 11))
+    stable = (2 - market.etas.max()) * np.geomspace(1e-3, 1, 13)
+    lambda_ = _least(lambda value: stops(lambda_=value), [0, *stable])
+    missing = {
+        "No alpha makes these models spiral.": alpha,
+        "No amount of pooling within this coalition stops the spiral.": pooling,
+        "No lambda that keeps the update stable stops the spiral.": lambda_,
+    }
+    note = " ".join(sentence for sentence, value in missing.items() if value is None)
+    return Threshold(alpha, growth, growth > _ROUNDING, pooling, lambda_, note or None)
