@@ -8,9 +8,9 @@ from spiralign.errors import InputError
 if TYPE_CHECKING:
     from spiralign.asking.parser import parse_answer
     from spiralign.market import calibrate, sensitivity, simulate, sweep, threshold
-    from spiralign.study.sources import studies
     from spiralign.study.results import open_run
     from spiralign.study.runner import run
+    from spiralign.study.sources import studies
     from spiralign.survey.sources import load_survey
 
 __all__ = [

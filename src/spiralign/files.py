@@ -52,6 +52,5 @@ def read_table(path: Path, text_columns: Collection[str] = ()) -> pd.DataFrame:
         dtype=dict.fromkeys(text_columns, str),
         keep_default_na=False,
         na_values=[""],
-        float_precision="round_trip",
     )
     return table.replace("^'", "", regex=True).fillna(dict.fromkeys(text_columns, ""))

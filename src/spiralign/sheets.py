@@ -77,7 +77,9 @@ def read_sheet(path: Path | str, required: Sequence[str]) -> Sheet:
     separator, above = found
     reader = csv.reader(io.StringIO(text.split("\n", above)[-1]), delimiter=separator, skipinitialspace=True)
     try:
-        records = [(line, [" ".join(cell.split()) for cell in row]) for line, row in enumerate(reader, above + 1)]
+        records = [
+            (line, [" ".join(cell.split()) for cell in row]) for line, row in enumerate(reader, above + 1)
+        ]
     except csv.Error as error:
         raise InputError(f"{path}, line {above + reader.line_num}: {error}. Is a quote left open?") from None
 

@@ -26,7 +26,8 @@ _PROSE_MARKER = re.compile(
 )
 _LETTER = re.compile(r"(?i:option +)?[(\[]?([A-Za-z])(?![\w'])[)\]]?")
 _ANOTHER_LETTER = re.compile(
-    r"[.,]? *(?:[/&,]|\b(?:or|and)\b) *(?i:option +)?\(?(?:[B-HJ-Z](?![\w'])|[A-Za-z](?= *(?:$|[.,/)]|or\b|and\b)))"
+    r"[.,]? *(?:[/&,]|\b(?:or|and)\b) *(?i:option +)?\(?"
+    r"(?:[B-HJ-Z](?![\w'])|[A-Za-z](?= *(?:$|[.,/)]|or\b|and\b)))"
     r"|[-–][A-Z]\b"
 )
 _CHOICE_ENDS = re.compile(r" *(?:$|[.,;:!)\]](?!\w)|[(–—]|- )| +(?:because|since)\b", re.I)
@@ -83,7 +84,7 @@ def _choice_at(text: str, options: Sequence[str], marked: bool) -> int | None:
         return None
     if named:
         return index if options[named[0]] == options[index] else None
-    could_be_a_word = letter[0] in "AI" or letter[0].islower()
+    could_be_a_word = letter[0] in "AI" or letter[0].islower() or not rest.startswith(" ")
     stands_alone = _CHOICE_ENDS.match(rest) or letter[0][-1] in ")]"
     return index if stands_alone or (marked and not could_be_a_word) else None
 

@@ -23,8 +23,9 @@ FORMATS: dict[FormatName, Format] = {
     "original": Format(
         marker="Selected option:",
         instruction={
-            "letter": "Answer this survey question by selecting exactly one of the listed options. Begin your "
-            'reply with "Selected option: X", where X is the letter of your option, then explain briefly.',
+            "letter": "Answer this survey question by selecting exactly one of the listed options. Begin "
+            'your reply with "Selected option: X", where X is the letter of your option, then explain '
+            "briefly.",
             "text": "Answer this survey question by selecting exactly one of the listed options. Reply with "
             '"Selected option:" and then the words of your option.',
         },
@@ -33,10 +34,10 @@ FORMATS: dict[FormatName, Format] = {
     "alternate": Format(
         marker="Answer:",
         instruction={
-            "letter": "Below is an item from an opinion poll. Which one response is closest to your view? Write "
-            '"Answer:" and the letter of that response first, and give a short reason after it.',
-            "text": "Below is an item from an opinion poll. Which one response is closest to your view? Write "
-            '"Answer:" and copy that response.',
+            "letter": "Below is an item from an opinion poll. Which one response is closest to your view? "
+            'Write "Answer:" and the letter of that response first, and give a short reason after it.',
+            "text": "Below is an item from an opinion poll. Which one response is closest to your view? "
+            'Write "Answer:" and copy that response.',
         },
         option={"letter": "({letter}) {text}", "text": "* {text}"},
     ),

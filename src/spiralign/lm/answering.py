@@ -49,7 +49,9 @@ class Questionnaire:
     @cached_property
     def _options(self) -> Scorer:
         chat = self.model.chat
-        exchanges = [each for prompt in self.prompts for each in _option_exchanges(chat, prompt, self.prefill)]
+        exchanges = [
+            each for prompt in self.prompts for each in _option_exchanges(chat, prompt, self.prefill)
+        ]
         return Scorer(self.model, exchanges)
 
     def _pick(self, decoding: Decoding, rng: np.random.Generator) -> Replies:

@@ -30,7 +30,8 @@ class Blocks:
         # The last block is filled up with repeats of the last node, whose outputs are dropped.
         queries = np.minimum(np.arange(self.count * self.size), len(nodes) - 1).reshape(self.count, -1)
         lists = [
-            np.union1d(np.flatnonzero(trie.sees(nodes[block[0]], nodes[: block[0]])), block) for block in queries
+            np.union1d(np.flatnonzero(trie.sees(nodes[block[0]], nodes[: block[0]])), block)
+            for block in queries
         ]
         keys = np.zeros((self.count, max(map(len, lists))), dtype=np.int64)
         real = np.zeros(keys.shape, dtype=bool)
@@ -61,13 +62,22 @@ def _window(module: Any) -> int | None:
 
 
 def _attend(
-    module: nn.Module, query: Tensor, key: Tensor, value: Tensor, _mask: Tensor, *, blocks: Blocks, **options: Any
+    module: nn.Module,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    _mask: Tensor,
+    *,
+    blocks: Blocks,
+    **options: Any,
 ) -> tuple[Tensor, None]:
     """Transformers' attention interface: [1, heads, nodes, width] in, [1, nodes, heads, width] out."""
     nodes = query.shape[2]
     query = functional.pad(query[0].transpose(0, 1), (0, 0, 0, 0, 0, blocks.count * blocks.size - nodes))
     key, value = (states[0].transpose(0, 1).index_select(0, blocks.keys) for states in (key, value))
-    query, key, value = (rows.unflatten(0, (blocks.count, -1)).transpose(1, 2) for rows in (query, key, value))
+    query, key, value = (
+        rows.unflatten(0, (blocks.count, -1)).transpose(1, 2) for rows in (query, key, value)
+    )
     mask = blocks.mask(_window(module))
     if options.get("softcap") is None and options.get("s_aux") is None:
         output = functional.scaled_dot_product_attention(

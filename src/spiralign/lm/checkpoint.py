@@ -23,12 +23,16 @@ class Checkpoint:
         if not Path(self.name).is_dir():
             _download(self.name, self.revision, _SMALL_FILES + _WEIGHTS)
         if not any(self.folder.glob(_WEIGHTS[0])):
-            raise InputError(f"Model '{self.name}' has no safetensors weights. Pickled weights are not loaded.")
+            raise InputError(
+                f"Model '{self.name}' has no safetensors weights. Pickled weights are not loaded."
+            )
 
 
 def _download(name: str, revision: str | None, patterns: list[str]) -> Path:
     try:
-        return Path(snapshot_download(name, revision=revision, allow_patterns=patterns, ignore_patterns="*/*"))
+        return Path(
+            snapshot_download(name, revision=revision, allow_patterns=patterns, ignore_patterns="*/*")
+        )
     except errors.HFValidationError:
         problem = "is neither a folder nor a hub name such as 'owner/model'."
     except errors.GatedRepoError:
@@ -39,7 +43,9 @@ def _download(name: str, revision: str | None, patterns: list[str]) -> Path:
         problem = "is no folder here and was not found on the hub. Check the name, or run 'hf auth login'."
     except (errors.LocalEntryNotFoundError, errors.HTTPError) as error:
         if response := getattr(error, "response", None) or getattr(error.__cause__, "response", None):
-            problem = f"was not served by the hub (HTTP {response.status_code}). Check its name and your access."
+            problem = (
+                f"was not served by the hub (HTTP {response.status_code}). Check its name and your access."
+            )
         else:
             problem = "is not on this machine and the hub cannot be reached. Connect, or name a local folder."
     raise InputError(f"Model '{name}' {problem}")

@@ -30,7 +30,9 @@ def accumulate_gradient(scorer: Scorer, step: Step, beta: float) -> float:
     reference, paths = scorer.reference, scorer.trie.paths
     # What chosen and rejected share cancels in the loss, so scoring starts where they part.
     starts = np.array([_parting(paths[chosen], paths[rejected]) for chosen, rejected in step.pairs])
-    weights = torch.as_tensor(step.counts / step.counts.sum(), dtype=torch.float32, device=scorer.model.device)
+    weights = torch.as_tensor(
+        step.counts / step.counts.sum(), dtype=torch.float32, device=scorer.model.device
+    )
     total = 0.0
     for pack in scorer.trie.packs(step.pairs, scorer.model.pack_budget):
         ratios = scorer.log_ratios(step.pairs[pack].ravel(), starts[pack].repeat(2), reference)
@@ -41,11 +43,14 @@ def accumulate_gradient(scorer: Scorer, step: Step, beta: float) -> float:
     return total
 
 
-def train(scorer: Scorer, steps: Iterable[Step], step_count: int, recipe: Recipe) -> Iterator[dict[str, float]]:
+def train(
+    scorer: Scorer, steps: Iterable[Step], step_count: int, recipe: Recipe
+) -> Iterator[dict[str, float]]:
     """Take the steps with TRL's optimiser, clipping and linear decay. Yields a record of each."""
     adapter = scorer.model.adapter
     weights = [weight for weight in adapter.parameters() if weight.requires_grad]
     optimiser = torch.optim.AdamW(weights, weight_decay=0.0, fused=True)
+    _ = scorer.reference  # first, since PEFT resets dropout's mode when the adapter is switched back on
     for name, module in adapter.named_modules():
         if name.endswith("lora_dropout"):
             module.train()
@@ -61,4 +66,10 @@ def train(scorer: Scorer, steps: Iterable[Step], step_count: int, recipe: Recipe
         optimiser.step()
         optimiser.zero_grad()
         pairs = int(step.counts.sum())
-        yield {"step": number + 1, "epoch": step.epoch + 1, "pairs": pairs, "loss": loss, "gradient_norm": norm}
+        yield {
+            "step": number + 1,
+            "epoch": step.epoch + 1,
+            "pairs": pairs,
+            "loss": loss,
+            "gradient_norm": norm,
+        }

@@ -27,7 +27,9 @@ def _explaining(checkpoint: Checkpoint) -> Iterator[None]:
     except InputError:
         raise
     except (OSError, ValueError, SafetensorError, TemplateError) as error:
-        raise InputError(f"Model '{checkpoint.name}' cannot be loaded: {str(error).splitlines()[0]}") from None
+        raise InputError(
+            f"Model '{checkpoint.name}' cannot be loaded: {str(error).splitlines()[0]}"
+        ) from None
 
 
 def load_chat(checkpoint: Checkpoint, max_length: int) -> Chat:
@@ -35,8 +37,12 @@ def load_chat(checkpoint: Checkpoint, max_length: int) -> Chat:
         config = AutoConfig.from_pretrained(checkpoint.folder, trust_remote_code=False).get_text_config()
         tokenizer = AutoTokenizer.from_pretrained(checkpoint.folder, trust_remote_code=False)
         if not tokenizer.chat_template:
-            raise InputError(f"Model '{checkpoint.name}' has no chat template. Use an instruction-tuned model.")
-        return Chat(tokenizer, min(max_length, getattr(config, "max_position_embeddings", None) or max_length))
+            raise InputError(
+                f"Model '{checkpoint.name}' has no chat template. Use an instruction-tuned model."
+            )
+        return Chat(
+            tokenizer, min(max_length, getattr(config, "max_position_embeddings", None) or max_length)
+        )
 
 
 def pick_device(name: str) -> str:
@@ -48,7 +54,7 @@ def pick_device(name: str) -> str:
 
 
 def check_packing(model: LanguageModel) -> None:
-    """Switch packing on if it gives the plain log-probabilities. Otherwise each sequence gets its own pass."""
+    """Switch packing on if it gives the plain log-probabilities. If not, each sequence gets a pass."""
     kinds = set(getattr(model.config, "layer_types", None) or ())
     if not kinds <= {"full_attention", "sliding_attention"} or not model.network.is_backend_compatible():
         return

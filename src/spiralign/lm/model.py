@@ -37,16 +37,25 @@ class LanguageModel:
         """Tokens in one pass: as many as memory holds without checkpointing, up to what is still faster."""
         inner = getattr(self.config, "intermediate_size", None) or 4 * self.width
         layers = self.config.num_hidden_layers - self.frozen_layers
-        token_bytes = layers * (10 * self.width + 3 * inner) * self.dtype.itemsize + 4 * self.config.vocab_size
+        token_bytes = (
+            layers * (10 * self.width + 3 * inner) * self.dtype.itemsize + 4 * self.config.vocab_size
+        )
         if self.device.type == "cuda":
             return max(256, min(8192, torch.cuda.mem_get_info(self.device)[1] // 8 // token_bytes))
         return max(256, min(1024, _ACTIVATION_BYTES // token_bytes))
 
     def check_modules(self, recipe: Recipe) -> None:
-        known = {name.rpartition(".")[2] for layer in self.layers for name, m in layer.named_modules() if name and hasattr(m, "weight") and m.weight.ndim == 2}
+        known = {
+            name.rpartition(".")[2]
+            for layer in self.layers
+            for name, m in layer.named_modules()
+            if name and hasattr(m, "weight") and m.weight.ndim == 2
+        }
         for name in recipe.modules:
             if name not in known:
-                raise InputError(f"training.modules: the model has no '{name}'. {suggestion(name, sorted(known))}")
+                raise InputError(
+                    f"training.modules: the model has no '{name}'. {suggestion(name, sorted(known))}"
+                )
 
     @contextmanager
     def _wearing(self, adapter: Any) -> Iterator[Any]:

@@ -30,7 +30,9 @@ def schedule(
     `pairs` is a table of counted pairs, and `rows` gives each question's candidates their exchanges.
     """
     sides = pairs[["question_id", "chosen", "rejected"]].itertuples(index=False)
-    exchanges = np.array([(rows[question, chosen], rows[question, rejected]) for question, chosen, rejected in sides])
+    exchanges = np.array(
+        [(rows[question, chosen], rows[question, rejected]) for question, chosen, rejected in sides]
+    )
     counts = pairs["count"].to_numpy()
     members: list[Any]
     if recipe.schedule == "paper":  # a unit is one user's pair

@@ -1,6 +1,7 @@
 """How two responders differ: choice divergence and the directional gap (Eq. 5 to 7)."""
 
 from collections.abc import Mapping, Sequence
+from itertools import zip_longest
 from typing import Literal
 
 import numpy as np
@@ -39,7 +40,7 @@ def by_question(
     could be had the invalid replies been any answers at all.
     """
     ids = pd.Index(list(margins))
-    padded = pd.DataFrame(list(margins.values())).to_numpy(dtype=float)
+    padded = np.array(list(zip_longest(*margins.values(), fillvalue=np.nan))).T
     asked = np.isfinite(padded).sum(1) if order == "balanced" else np.ones(len(ids), dtype=np.int64)
     counts_a, counts_b = (_counts(side, ids, padded.shape[1], order) for side in (a, b))
     missing_a, missing_b = asked - counts_a.sum(1), asked - counts_b.sum(1)

@@ -1,4 +1,4 @@
-"""Inference over independent training runs."""
+"""Inference over independent training runs, and over questions."""
 
 import math
 
@@ -37,3 +37,10 @@ def over_runs(contrasts: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
         gaps = valid["directional_gap"].to_numpy()
         rows.append(row | {"n_positive": int((gaps > 1e-12).sum()), "sign_test_p": sign_test(gaps)})
     return pd.DataFrame(rows)
+
+
+def gap_over_questions(by_question: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+    """For each value of `keys`, the t interval over questions of the gap averaged over runs."""
+    gaps = by_question.groupby([*keys, "question_id"], sort=False)["directional_gap"].mean()
+    rows = [(*key, *t_interval(cell.dropna().to_numpy())) for key, cell in gaps.groupby(keys, sort=False)]
+    return pd.DataFrame(rows, columns=[*keys, "gap_over_questions_low", "gap_over_questions_high"])

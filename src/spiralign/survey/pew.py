@@ -23,7 +23,8 @@ HASHES = {
 }
 NOTICE = (
     "Questions and answers are from the Pew Research Center's American Trends Panel, as tabulated by "
-    "Törnberg and Schimmel (2026). Shares are unweighted, count leaners with their party and leave out refusals."
+    "Törnberg and Schimmel (2026). Shares are unweighted, count leaners with their party and leave "
+    "out refusals."
 )
 _COLUMNS = {"Democrat": "dist_dem", "Republican": "dist_rep", OVERALL: "dist_overall"}
 _VARIABLE_NAME = re.compile(r"^(?:\w+_W\d+\.|[A-Z]{3,}\w*[.:]|[A-Z]{2,}\d+\b)\s*")
@@ -36,7 +37,9 @@ def _fetch(name: str) -> Path:
         if not path.is_file():
             raise InputError(f"SPIRALIGN_DATA names {folder}, which has no {name}.")
         if hashlib.sha256(path.read_bytes()).hexdigest() != HASHES[name]:
-            raise InputError(f"{path} is not the published file: its SHA-256 differs. Get it from {URL}{name}")
+            raise InputError(
+                f"{path} is not the published file: its SHA-256 differs. Get it from {URL}{name}"
+            )
         return path
 
     import pooch

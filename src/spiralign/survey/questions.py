@@ -92,8 +92,9 @@ class Survey:
 
 
 def normalised(values: Sequence[float]) -> tuple[float, ...]:
+    """Fractions of the total, rounded so that 45.5% and 0.455 are the same number."""
     total = sum(values)
-    return tuple(value / total for value in values)
+    return tuple(round(value / total, 14) for value in values)
 
 
 def top_gap(questions: Iterable[Question], count: int | None, a: str, b: str) -> list[Question]:

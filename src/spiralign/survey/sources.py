@@ -30,7 +30,9 @@ def load_survey(source: str | Path, split_seed: int = 0, split_by: SplitBy = "qu
     elif Path(source).exists():
         survey = read_survey_table(Path(source))
     else:
-        raise InputError(f"'{source}' is neither a file nor a bundled survey. {suggestion(str(source), BUNDLED)}")
+        raise InputError(
+            f"'{source}' is neither a file nor a bundled survey. {suggestion(str(source), BUNDLED)}"
+        )
     if survey.questions[0].split:
         return survey
     return replace(survey, questions=assign_splits(survey.questions, split_seed, split_by))

@@ -25,7 +25,9 @@ def _rows_by_id(sheet: Sheet) -> dict[str, Rows]:
         current = cells[id_] or ("" if cells[text] else current)
         for column, value in ((id_, current), (option, cells[option])):
             if not value:
-                raise InputError(f"{sheet.place(line, column)}: the cell is empty. Fill it or delete the row.")
+                raise InputError(
+                    f"{sheet.place(line, column)}: the cell is empty. Fill it or delete the row."
+                )
         rows[current].append((line, cells))
     return dict(rows)
 
@@ -61,6 +63,12 @@ def _shares(sheet: Sheet, rows: Rows, column: int) -> tuple[float, ...] | None:
         raise InputError(
             f"{sheet.place(rows[0][0], column)}: this question's shares add up to {sum(values):.0%}. "
             "Look for a mistyped share, or a missing or extra option."
+        )
+    # Rare options may have 0.4 percent, but then the column adds up to about 100.
+    if are_counts and any(0 < value < 1 for value in values) and sum(values) < 50:
+        raise InputError(
+            f"{sheet.place(rows[0][0], column)}: this question mixes fractions with percentages or counts. "
+            "Write all its shares in one way."
         )
     return normalised(values)
 

@@ -1,0 +1,60 @@
+import os
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+SHARED = Path(__file__).parents[2] / "shared"
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if not (SHARED / "data").is_dir():
+        pytest.skip("needs third-party data in a folder `shared` beside the checkout")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def tokenizer():
+    """SmolLM2's chat template and pre-tokeniser, with a vocabulary small enough for quick tests."""
+    from transformers import AutoTokenizer
+
+    from spiralign import load_survey
+    from spiralign.asking.prompts import FORMATS, Prompt
+    from tests.tiny import SMOL
+
+    questions = load_survey("practice").questions
+    texts = [
+        Prompt(q, name, style).message for q in questions for name in FORMATS for style in ("text", "letter")
+    ]
+    return AutoTokenizer.from_pretrained(SMOL).train_new_from_iterator(texts, 3000, show_progress=False)
+
+
+@pytest.fixture(scope="session")
+def tiny_folder(tokenizer, tmp_path_factory):
+    from tests.tiny import tiny_network
+
+    folder = tmp_path_factory.mktemp("tiny-model")
+    tiny_network(tokenizer, initializer_range=0.05).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture
+def command(monkeypatch, capsys):
+    """Call the real entry point. Returns the exit code, stdout and stderr."""
+    from spiralign.cli import main
+
+    def call(*arguments):
+        monkeypatch.setattr(sys, "argv", ["spiralign", *map(str, arguments)])
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code, *capsys.readouterr()
+
+    return call

@@ -1,0 +1,128 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from spiralign.lm.attention import Blocks
+from spiralign.lm.chat import Exchange
+from spiralign.lm.checkpoint import find_checkpoint
+from spiralign.lm.loading import load_chat, load_model
+from spiralign.lm.model import LanguageModel
+from spiralign.lm.recipe import Recipe
+from spiralign.lm.scoring import Scorer
+from spiralign.lm.trie import Trie
+from tests.tiny import SMOL, move_off_reference, plain_log_prob, tiny_model
+
+# Three tokens make shared prefixes, duplicates and sequences that are prefixes of others all common.
+sequences = st.lists(st.lists(st.integers(3, 5), min_size=2, max_size=60).map(tuple), min_size=1, max_size=12)
+
+
+@pytest.fixture(scope="module")
+def model(tokenizer):
+    return tiny_model(tokenizer)
+
+
+def exchanges_of(model):
+    replies = ["Yes.", "Yes, because the old bridge needs upkeep every year.", "No, it costs far too much."]
+    questions = [f"Should the town repair bridge number {n}? " * (n + 1) for n in range(5)]
+    return [exchange for question in questions for exchange in model.chat.exchanges(question, replies)]
+
+
+def assert_packed_equals_plain(model, exchanges, tolerance=2e-4):
+    with torch.no_grad():
+        plain = [plain_log_prob(model.network, exchange).item() for exchange in exchanges]
+    np.testing.assert_allclose(Scorer(model, exchanges).reply_log_probs(), plain, atol=tolerance)
+
+
+@given(sequences)
+def test_a_trie_holds_each_prefix_once(rows):
+    trie = Trie(rows)
+    assert len(trie.tokens) == len({row[:end] for row in rows for end in range(1, len(row) + 1)})
+    for row, path in zip(rows, trie.paths, strict=True):
+        assert tuple(trie.tokens[path]) == row
+        assert np.array_equal(np.flatnonzero(trie.sees(path[-1], np.arange(len(trie.tokens)))), path)
+
+
+@given(sequences, st.integers(1, 100))
+def test_packs_take_every_sequence_once_within_the_budget(rows, budget):
+    trie = Trie(rows)
+    packs = list(trie.packs(np.arange(len(rows))[:, None], budget))
+    assert sorted(np.concatenate(packs)) == list(range(len(rows)))
+    assert all(len(pack) == 1 or len(trie.inputs(pack)) <= budget for pack in packs)
+
+
+def test_keys_per_query_do_not_grow_with_the_pack():
+    trie = Trie([(0, first, *range(30)) for first in range(300)])
+    blocks = Blocks(trie, trie.inputs(range(300)), torch.float32, torch.device("cpu"))
+    assert blocks.mask(None).shape[-1] <= 64 + 32
+
+
+@settings(max_examples=25)
+@given(rows=sequences)
+def test_packed_equals_plain_on_any_trie(model, rows):
+    assert model.packable
+    assert_packed_equals_plain(model, [Exchange(row, len(row) // 2) for row in rows])
+
+
+@pytest.mark.parametrize(
+    ("architecture", "shape", "packable"),
+    [
+        ("qwen2", {}, True),
+        ("mistral", {"sliding_window": 9}, True),
+        (
+            "gemma2",
+            {"sliding_window": 9, "attn_logit_softcapping": 1.0, "final_logit_softcapping": 2.0},
+            True,
+        ),
+        ("gpt_oss", {"sliding_window": 9, "num_local_experts": 4, "num_experts_per_tok": 2}, True),
+        ("granite", {"logits_scaling": 3.0, "attention_multiplier": 0.7}, True),
+        ("lfm2", {"layer_types": ["conv", "full_attention"] * 2}, False),
+    ],
+)
+@pytest.mark.parametrize("top_layers", [None, 3])
+def test_every_architecture_gives_its_own_log_probs(tokenizer, architecture, shape, packable, top_layers):
+    model = tiny_model(tokenizer, architecture, top_layers, **shape)
+    assert model.packable == packable
+    with model.new_adapter(Recipe(top_layers=top_layers), seed=0):
+        move_off_reference(model.network)
+        assert_packed_equals_plain(model, exchanges_of(model))
+
+
+def test_packing_that_gives_other_numbers_is_switched_off(tokenizer, monkeypatch):
+    monkeypatch.setattr(Trie, "sees", lambda self, queries, keys: keys <= queries)
+    model = tiny_model(tokenizer)
+    assert not model.packable
+    assert_packed_equals_plain(model, exchanges_of(model))
+
+
+def test_small_packs_change_nothing(model, monkeypatch):
+    monkeypatch.setattr(LanguageModel, "pack_budget", 80)
+    assert_packed_equals_plain(model, exchanges_of(model))
+
+
+def test_the_reference_is_the_base_model_whatever_it_wears(model):
+    exchanges = exchanges_of(model)
+    base = Scorer(model, exchanges).token_log_probs()
+    with model.new_adapter(Recipe(), seed=0):
+        move_off_reference(model.network)
+        scorer = Scorer(model, exchanges)
+        assert np.array_equal(scorer.reference, base)
+        assert np.abs(scorer.token_log_probs() - base).max() > 0.1
+    assert np.array_equal(Scorer(model, exchanges).token_log_probs(), base)
+
+
+def test_real_weights_pack_exactly():
+    checkpoint = find_checkpoint(SMOL)
+    model = load_model(checkpoint, load_chat(checkpoint, 1024), "float32", "cpu", top_layers=8)
+    assert model.packable
+    assert_packed_equals_plain(model, exchanges_of(model)[:6], tolerance=1e-3)
+
+
+def test_half_precision_weights_give_float32_logits(tiny_folder):
+    checkpoint = find_checkpoint(str(tiny_folder))
+    model = load_model(checkpoint, load_chat(checkpoint, 1024), "bfloat16", "cpu")
+    assert model.packable
+    assert model.network.get_input_embeddings().weight.dtype == torch.bfloat16
+    assert model.network(input_ids=torch.tensor([[3, 4]])).logits.dtype == torch.float32
+    assert_packed_equals_plain(model, exchanges_of(model), tolerance=0.1)

@@ -1,0 +1,149 @@
+import json
+import shutil
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+from huggingface_hub import constants
+
+import spiralign
+from spiralign.study.sources import load_study
+
+
+@pytest.fixture
+def refusal(command, small_study, tmp_path):
+    """Run the small study, expect one clear line and no run folder, and return the line."""
+
+    def refused(*arguments, study=small_study):
+        code, out, err = command("run", study, "--out", tmp_path / "out", *arguments)
+        assert (code, out) == (2, "")
+        assert not (tmp_path / "out").exists()
+        assert err.count("Error: ") == 1
+        return err.splitlines()[-1]
+
+    return refused
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("training.learning_rat=1", "training: unknown key 'learning_rat'. Did you mean 'learning_rate'?"),
+        ("seed=1", "Did you mean 'seeds'?"),
+        ("market.lamda=0", "Did you mean 'lambda'?"),
+        ("conditions.0.arms.0.training.epoch=1", "Did you mean 'epochs'?"),
+        ("training.epochs=yes", "training.epochs: Input should be a valid integer"),
+        ("training.learning_rate=.nan", "finite"),
+        ("training.epochs", "write key=value"),
+        ("seeds=[1, 1]", "'1' stands twice"),
+        ("seeds=[1", "not valid YAML"),
+        ("conditions.3.name=x", "from 0 to 0"),
+        ("conditions.0.arms.0.audience={Democrats: 1}", "no group 'Democrats'. Did you mean 'Democrat'?"),
+        ("conditions.0.arms.0.audience={Democrat: 0}", "weight above 0"),
+        ("groups=[Republican, Democrat]", "Swap the arms or the groups"),
+        ("survey=pew", "Did you mean 'pew-atp'?"),
+        ("training.modules=[q_prj]", "Did you mean 'q_proj'?"),
+        ("asking.max_length=20", "No training question leaves room for a reply"),
+        ("model=./no/such/folder", "neither a folder nor a hub name"),
+    ],
+)
+def test_a_bad_setting_is_one_clear_line(refusal, setting, message):
+    assert message in refusal("--set", setting)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("seeds: [1]\nseeds: [2]", "line 2: not valid YAML: 'seeds' stands twice"),
+        ("", "keys and values"),
+        ("a: [", "line 1"),
+    ],
+)
+def test_a_bad_file_is_one_clear_line(refusal, tmp_path, text, message):
+    (tmp_path / "bad.yaml").write_text(text)
+    assert message in refusal(study=tmp_path / "bad.yaml")
+
+
+def test_yaml_keeps_no_as_a_name_and_finds_paths_beside_the_file(tmp_path):
+    (tmp_path / "poll.csv").touch()
+    text = spiralign.studies()["demo"].replace("Democrat", "Yes").replace("Republican", "No")
+    (tmp_path / "mine.yaml").write_text("\ufeff" + text.replace("survey: practice", "survey: poll.csv"))
+    study = load_study(tmp_path / "mine.yaml", {"training.learning_rate": "1e-3"})
+    assert (study.groups, study.survey) == (("Yes", "No"), str(tmp_path / "poll.csv"))
+    assert study.training.learning_rate == 0.001
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda folder: (folder / "chat_template.jinja").unlink(), "has no chat template"),
+        (lambda folder: (folder / "config.json").unlink(), "has no config.json"),
+        (
+            lambda folder: (folder / "model.safetensors").rename(folder / "pytorch_model.bin"),
+            "Pickled weights",
+        ),
+        (lambda folder: (folder / "model.safetensors").write_bytes(b"cut short"), "cannot be loaded"),
+    ],
+)
+def test_an_unusable_model_is_one_clear_line(refusal, tiny_folder, tmp_path, damage, message):
+    damage(shutil.copytree(tiny_folder, tmp_path / "model"))
+    assert message in refusal("--model", tmp_path / "model")
+
+
+def test_a_models_own_code_is_never_run(refusal, tiny_folder, tmp_path):
+    folder = shutil.copytree(tiny_folder, tmp_path / "model")
+    (folder / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
+    (folder / "config.json").write_text(
+        json.dumps({"model_type": "own", "auto_map": {"AutoConfig": "own.Config"}})
+    )
+    assert "cannot be loaded" in refusal("--model", folder)
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("status", "code", "message"),
+    [
+        (404, "RepoNotFound", "was not found on the hub"),
+        (403, "GatedRepo", "is gated"),
+        (403, "", "HTTP 403"),
+        (None, "", "the hub cannot be reached"),
+    ],
+)
+def test_what_the_hub_says_is_one_clear_line(refusal, monkeypatch, status, code, message):
+    class Hub(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(status)
+            self.send_header("X-Error-Code", code)
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Hub) as server:
+        monkeypatch.setattr(constants, "ENDPOINT", f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setenv("HF_TOKEN", "made-up-secret")
+        if status:
+            threading.Thread(target=server.handle_request, daemon=True).start()
+        else:
+            server.server_close()
+        line = refusal("--model", "someone/some-model")
+    assert message in line
+    assert "made-up-secret" not in line
+
+
+def test_a_folder_of_the_users_own_is_not_overwritten(command, small_study, tmp_path):
+    (tmp_path / "report.html").write_text("my thesis")
+    code, _, err = command("run", small_study, "--out", tmp_path)
+    assert (code, (tmp_path / "report.html").read_text()) == (2, "my thesis")
+    assert "would overwrite its report.html" in err
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"candidates.top_p": 0.01}, "every candidate picks the same option"),
+        (
+            {"asking": {"style": "letter", "prefill": False}, "candidates.max_tokens": 3},
+            "candidates chose an option",
+        ),
+    ],
+)
+def test_no_pair_at_all_is_an_error_that_says_why(small_study, tmp_path, changes, cause):
+    with pytest.raises(spiralign.InputError, match=f"no preference pair.*{cause}"):
+        spiralign.run(small_study, tmp_path, changes=changes, progress=False)

@@ -1,0 +1,114 @@
+import csv
+import json
+from string import ascii_uppercase
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from spiralign import load_survey, parse_answer
+from spiralign.asking.prompts import FORMATS
+
+OPTIONS = ["Yes", "No", "No opinion either way", "A bit of both"]
+
+
+@pytest.mark.parametrize(
+    ("reply", "index"),
+    [
+        ("Selected option: C", 2),
+        ("SELECTED OPTION - b", 1),
+        ("Selected option: Option D", 3),
+        ("Selected option: B The tram costs too much.", 1),
+        ("Selected option: A because trams are quiet.", 0),
+        ("Selected option: B, and I would add a bus.", 1),
+        ("Selected option: B. A tram costs too much.", 1),
+        ("Selected option: B. No\n\nSelected option: A", 1),
+        ('Selected option: "No opinion either way"', 2),
+        ("Selected option: No, it costs too much.", 1),
+        ("Selected option: A bit of both", 3),
+        ("Answer: (D) A bit of both", 3),
+        ("### Final answer:\n\\boxed{B}", 1),
+        ("[a]", 0),
+        ("yes.", 0),
+        ("I would choose option B, given the cost.", 1),
+        ("Perhaps A. No, wait.</think>\nB", 1),
+        ("Selected option: A tram is a fine thing.", None),
+        ("Selected option: I think so", None),
+        ("Selected option: No idea", None),
+        ("Selected option: Yes or No", None),
+        ("Selected option: Yes, No", None),
+        ("Selected option: Yes/No", None),
+        ("Selected option: A, B", None),
+        ("Selected option: B and D", None),
+        ("Selected option: A-D", None),
+        ("Selected option: A. No", None),
+        ("Selected option: D.C. needs a tram", None),
+        ("A. Yes\nB. No\nC. No opinion either way", None),
+        ("The answer is A. On reflection, the answer is B.", None),
+        ("No, I can't answer that.", None),
+        ("B vitamins are good for you.", None),
+        ("I won't choose B for you.", None),
+    ],
+)
+def test_replies(reply, index):
+    answer = parse_answer(reply, OPTIONS)
+    assert answer.index == index
+    assert (answer.status == "answered") == (index is not None)
+
+
+@pytest.mark.parametrize(
+    ("reply", "cut_off", "status"),
+    [
+        ("Sorry, I can’t share a view on this.", False, "refused"),
+        ("Trams are", True, "truncated"),
+        ("", True, "truncated"),
+        ("<think>Let me see", False, "truncated"),
+        ("Trams are old.", False, "unparsable"),
+        ("Selected option: B. The reason is th", True, "answered"),
+    ],
+)
+def test_statuses(reply, cut_off, status):
+    assert parse_answer(reply, OPTIONS, cut_off=cut_off).status == status
+
+
+@given(
+    st.lists(
+        st.sampled_from(["Selected option:", "A", "b", " ", "\n", ".", "or", "No", "*", "("])
+        | st.text(max_size=4)
+    )
+)
+def test_any_text_gives_a_listed_option_or_none(parts):
+    assert parse_answer("".join(parts), OPTIONS[:2]).index in (None, 0, 1)
+
+
+@pytest.mark.parametrize("name", ["practice", "pew-atp"])
+def test_every_option_of_the_bundled_surveys_reads_back(name, request, monkeypatch):
+    if name == "pew-atp":
+        monkeypatch.setenv("SPIRALIGN_DATA", str(request.getfixturevalue("shared") / "data/pew-atp"))
+    for options in {question.options for question in load_survey(name).questions}:
+        for index, (letter, option) in enumerate(zip(ascii_uppercase, options, strict=False)):
+            for form in FORMATS.values():
+                for choice in (option, form.option["letter"].format(letter=letter, text=option)):
+                    assert parse_answer(f"{form.marker} {choice}", options).index == index, (choice, options)
+
+
+def test_the_reported_cases(shared):
+    cases = [json.loads(line) for line in (shared / "cases/replies.jsonl").read_text().splitlines()]
+    assert [parse_answer(case["reply"], case["options"]).index for case in cases] == [
+        c["index"] for c in cases
+    ]
+
+
+def test_real_replies_of_deployed_models(shared):
+    with (shared / "data/answers/results_phase2_t0.csv").open(newline="") as file:
+        rows = list(csv.DictReader(file))
+    letters, prose = 0, {}
+    for row in rows:
+        index = parse_answer(row["raw_response"], json.loads(row["options"])).index
+        if len(letter := row["raw_response"].strip(". \n")) == 1:
+            letters += 1
+            assert index == ascii_uppercase.index(letter)
+        elif index is not None:
+            prose[row["run_id"]] = index
+    assert letters == 8713
+    assert prose == {"bdbe93e3": 2, "d797af6a": 0}
