@@ -1,0 +1,252 @@
+"""The figures and findings of a market study, from its tables alone. An absent table is passed over."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import TwoSlopeNorm
+from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
+from pandas import DataFrame
+
+from spiralign.report.style import COLOURS, DASHES, GREY, MARKERS, drawing
+
+Tables = Mapping[str, DataFrame]
+
+MARKET_TABLES = {
+    "market_conditions": "The benchmark and its baselines",
+    "market_mechanisms": "Mechanism checks",
+    "market_long_run": "The long run",
+    "market_path_dependence": "Path dependence: initial against later positions",
+    "market_robustness": "Robustness",
+    "market_levers": "Levers",
+    "market_anchored": "Scenarios anchored in the measurements",
+    "market_boundaries": "The least alpha on the grid that amplifies, and the critical alpha from theory",
+}
+_DIFFERENTIATION = "Model differentiation"
+_OCTAVES = 3  # the phase diagram's colours run from 1/8 to 8
+
+
+def _over_time(axes: Axes, tables: Tables, kind: str, outcome: str, label: str) -> None:
+    steps = tables["market_trajectories"]
+    for number, (name, rows) in enumerate(steps[steps["set"] == kind].groupby("scenario", sort=False)):
+        colour, dashes = COLOURS[number % len(COLOURS)], DASHES[number % len(DASHES)]
+        axes.plot(rows["step"], rows[outcome], color=colour, linestyle=dashes, label=str(name))
+        band = rows[f"{outcome}_low"], rows[f"{outcome}_high"]
+        axes.fill_between(rows["step"], *band, color=colour, alpha=0.2, linewidth=0)
+    axes.set(xlabel="Step", ylabel=label, ylim=(0, None))
+    axes.legend()
+
+
+def _start_and_end(axes: Axes, table: DataFrame) -> None:
+    rows, final = np.arange(len(table)), table["final_differentiation"]
+    margin = (table["final_differentiation_high"] - final).fillna(0)
+    axes.barh(rows, final, height=0.6, xerr=margin, color=COLOURS[5], label="Final")
+    axes.plot(
+        table["initial_differentiation"], rows, "k|", markersize=13, markeredgewidth=1.5, label="Initial"
+    )
+    axes.set_yticks(rows, table["scenario"].astype(str))
+    axes.set(xlabel=_DIFFERENTIATION, xlim=(0, None))
+    axes.invert_yaxis()
+    axes.legend()
+
+
+def _spiral(figure: Figure, tables: Tables) -> None:
+    a, b, c, d = figure.subplots(2, 2).flat
+    if "market_conditions" in tables:
+        _over_time(a, tables, "conditions", "differentiation", _DIFFERENTIATION)
+        _over_time(b, tables, "conditions", "segregation", "Audience segregation")
+    if "market_mechanisms" in tables:
+        _start_and_end(c, tables["market_mechanisms"])
+        c.set_yticks(
+            c.get_yticks(), [label.get_text().replace(" ", "\n", 1) for label in c.get_yticklabels()]
+        )
+    if "market_long_run" in tables:
+        _over_time(d, tables, "long_run", "differentiation", _DIFFERENTIATION)
+    titles = ("A  Models over time", "B  Audiences over time", "C  Mechanism checks", "D  The long run")
+    for axes, title in zip((a, b, c, d), titles, strict=True):
+        axes.set(title=title, visible=axes.has_data())
+
+
+def _cell_edges(centres: np.ndarray) -> np.ndarray:
+    """Each grid point colours the area that is nearer to it than to its neighbours."""
+    margin = 0.04 * (np.ptp(centres) or centres[0] or 1)
+    return np.r_[centres[0] - margin, (centres[1:] + centres[:-1]) / 2, centres[-1] + margin]
+
+
+def _phase(figure: Figure, tables: Tables) -> None:
+    panels = tables["sweep"].groupby("lambda")
+    row = figure.subplots(1, len(panels), sharey=True, squeeze=False)[0]
+    for axes, (lambda_, points) in zip(row, panels, strict=True):
+        cells = points.pivot_table("amplification", "alpha", "eta", dropna=False)
+        xs, ys = (_cell_edges(axis.to_numpy(float)) for axis in (cells.columns, cells.index))
+        octaves = np.log2(cells.to_numpy(float).clip(2.0**-_OCTAVES, 2.0**_OCTAVES))
+        mesh = axes.pcolormesh(xs, ys, octaves, cmap="PuOr_r", norm=TwoSlopeNorm(0, -4.5, 4.5))
+
+        curve, boundaries = (
+            table[np.isclose(table["lambda"], points["lambda"].iloc[0])]
+            for table in (tables["market_threshold_curve"], tables["market_boundaries"])
+        )
+        axes.plot(curve["eta"], curve["critical_alpha"], "k", label="Critical alpha (theory)")
+        for marker, level, size in zip(MARKERS, (1, 2, 5), (9, 5.5, 3), strict=False):
+            least, label = boundaries[f"alpha_for_{level}x"], f"Least alpha with amplification {level}"
+            face = "black" if level == 5 else "white"
+            axes.plot(
+                boundaries["eta"], least, f"k{marker}", markersize=size, markerfacecolor=face, label=label
+            )
+        if (anchored := tables.get("market_anchored")) is not None:
+            corner = anchored["eta"].min(), anchored["alpha"].min()
+            width, height = np.ptp(anchored["eta"]), np.ptp(anchored["alpha"])
+            axes.add_patch(
+                Rectangle(corner, width, height, fill=False, linestyle="--", label="Anchored region")
+            )
+        axes.set(
+            title=f"lambda = {lambda_}", xlabel="Responsiveness, eta", xlim=xs[[0, -1]], ylim=ys[[0, -1]]
+        )
+    row[0].set_ylabel("Choice sensitivity, alpha")
+    ticks = np.arange(-_OCTAVES, _OCTAVES + 1)
+    bar = figure.colorbar(
+        mesh, ax=row, label="Mean amplification", boundaries=np.linspace(ticks[0], ticks[-1], 49)
+    )
+    bar.set_ticks(ticks.tolist(), labels=[f"{2**t}" if t >= 0 else f"1/{2**-t}" for t in ticks.tolist()])
+    figure.legend(*row[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
+
+
+def _anchored(figure: Figure, tables: Tables) -> None:
+    panels = tables["market_anchored"].groupby("rho")
+    row = figure.subplots(1, len(panels), sharey=True, squeeze=False)[0]
+    for axes, (rho, scenarios) in zip(row, panels, strict=True):
+        for number, ((gap, distance, alpha), rows) in enumerate(
+            scenarios.groupby(["choice_gap", "distance", "alpha"])
+        ):
+            style = number % len(COLOURS)
+            axes.plot(
+                rows["eta"],
+                rows["amplification"],
+                color=COLOURS[style],
+                marker=MARKERS[style],
+                linestyle=DASHES[style],
+                markerfacecolor="none",
+                label=f"Choice gap {gap}, distance {distance}: alpha {alpha:.2f}",
+            )
+        axes.axhline(1, color=GREY, linewidth=0.8)
+        axes.set(title=f"rho = {rho:.2f}", xlabel="Responsiveness, eta")
+    row[0].set(ylabel="Mean amplification", ylim=(0, None))
+    figure.legend(*row[0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
+
+
+def _paths(figure: Figure, tables: Tables) -> None:
+    positions, axes = tables["market_positions"], figure.subplots()
+    axes.axline((0, 0), slope=1, color=GREY, linewidth=0.8, label="No change")
+    axes.plot(positions["initial_position"], positions["final_position"], ".", color=COLOURS[0], markersize=4)
+    axes.set(xlabel="Initial position", ylabel=f"Position at step {positions['steps'].iloc[0]}")
+    axes.legend()
+
+
+def _bars(table: str) -> Callable[[Figure, Tables], None]:
+    return lambda figure, tables: _start_and_end(figure.subplots(), tables[table])
+
+
+_BARS = "Bars are final differentiation with 95% intervals, and ticks are where the models started."
+# Each figure's name; the tables, any of which lets it be drawn; its size; what draws it; its caption.
+_FIGURES = {
+    "market_spiral": (
+        ("market_conditions", "market_mechanisms", "market_long_run"),
+        (8, 6),
+        _spiral,
+        "The paper's Figure 4. Differentiation is the mean distance between models, and segregation is the "
+        f"spread of their audiences' mean positions. Bands are 95% intervals over replications. {_BARS}",
+    ),
+    "market_phase": (
+        ("sweep",),
+        (9, 4),
+        _phase,
+        "Where differences grow (orange) and fade (purple). Marks are the least alpha on the grid at which "
+        "mean amplification reaches 1, 2 and 5. Above the line, theory says that small differences grow. "
+        "The dashed box spans the anchored scenarios, if the study has any.",
+    ),
+    "market_anchored": (
+        ("market_anchored",),
+        (8, 3.6),
+        _anchored,
+        "Scenarios built from measured choice gaps, repeat rates and eta. The perceived distance is an "
+        "assumption. Above 1, differences between models grew.",
+    ),
+    "market_paths": (
+        ("market_positions",),
+        (4.5, 3.6),
+        _paths,
+        "Path dependence. Each point is one model in one replication.",
+    ),
+    "market_robustness": (
+        ("market_robustness",),
+        (7, 4),
+        _bars("market_robustness"),
+        f"One assumption changed at a time. {_BARS}",
+    ),
+    "market_levers": (("market_levers",), (7, 3.2), _bars("market_levers"), f"Interventions. {_BARS}"),
+}
+
+
+def draw_market(tables: Tables, folder: Path) -> dict[str, str]:
+    """Draw every figure that `tables` allow into `folder`, and return their captions by name."""
+    captions = {}
+    for name, (sources, size, draw, caption) in _FIGURES.items():
+        if any(source in tables for source in sources):
+            with drawing(folder, name, size) as figure:
+                draw(figure, tables)
+            captions[name] = caption
+    return captions
+
+
+def _grew_and_faded(table: DataFrame, what: str) -> str:
+    grew = table["final_differentiation"] > table["initial_differentiation"]
+    names = {"grew": table["scenario"][grew], "did not grow": table["scenario"][~grew]}
+    parts = [
+        f"{verb} in {len(found)} ({'; '.join(map(str, found))})"
+        for verb, found in names.items()
+        if len(found)
+    ]
+    return f"Of {len(table)} {what}, differences {' and '.join(parts)}."
+
+
+def market_findings(tables: Tables) -> list[str]:
+    """What the tables show, in a few plain sentences."""
+    sentences = []
+    if "market_conditions" in tables:
+        main = tables["market_conditions"].iloc[0]
+        ratio = f", {main['amplification']:.1f} times the start in the average run"
+        sentences.append(
+            f"In the scenario '{main['scenario']}', the mean distance between models went from "
+            f"{main['initial_differentiation']:.3f} to {main['final_differentiation']:.3f}"
+            f"{ratio if np.isfinite(main['amplification']) else ''}."
+        )
+        if np.isfinite(main["critical_alpha"]):
+            sentences.append(
+                f"By theory, small differences grow there once alpha exceeds {main['critical_alpha']:.2f}."
+            )
+    for name, what in (
+        ("market_mechanisms", "mechanism checks"),
+        ("market_levers", "scenarios with and without levers"),
+    ):
+        if name in tables:
+            sentences.append(_grew_and_faded(tables[name], what))
+    if "market_path_dependence" in tables:
+        path = tables["market_path_dependence"].iloc[0]
+        if np.isfinite(path["correlation_within_runs"]):
+            sentences.append(
+                f"Within a run, initial positions correlate with those at step {path['steps']:.0f} at "
+                f"{path['correlation_within_runs']:.3f} ({path['rank_correlation_within_runs']:.3f} by rank)."
+            )
+    counted = {
+        "market_robustness": "robustness checks",
+        "market_anchored": "anchored scenarios",
+        "sweep": "grid points",
+    }
+    for name, what in counted.items():
+        if name in tables and len(ratios := tables[name]["amplification"].dropna()):
+            sentences.append(
+                f"Mean amplification is above 1 in {(ratios > 1).sum()} of {len(ratios)} {what}."
+            )
+    return sentences
