@@ -18,6 +18,11 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
+_NOT_FOR_SENSITIVITY = (
+    *("alpha", "eta", "lambda", "rho", "models", "feedback_noise", "initial_spread"),
+    *("model_eta", "model_lambda", "initial_positions", "replications"),
+)
+
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="Write CSV files into DIR/tables.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace a different result in DIR.")]
 Threads = Annotated[int | None, typer.Option(help="By default every core. Never changes the result.")]
@@ -184,10 +189,7 @@ def _parse_range(text: str) -> tuple[str, tuple[float, float]]:
 
 
 @app.command()
-@scenario_flags(
-    without=("alpha", "eta", "lambda", "rho", "models", "feedback_noise", "initial_spread")
-    + ("model_eta", "model_lambda", "initial_positions", "replications")
-)
+@scenario_flags(without=_NOT_FOR_SENSITIVITY)
 def sensitivity(
     changes: dict[str, Any],
     outcome: Annotated[
@@ -219,5 +221,11 @@ def sensitivity(
     save(result.indices, result.kinds, result.samples)
     if as_json:
         return print_json(result.summary())
-    _print_frame(result.indices.round(3))
-    return _print_frame(result.kinds.round(3))
+    rows = [(row["input"], row) for row in result.indices.to_dict("records")]
+    rows += [("all inputs", row) for row in result.kinds.to_dict("records")]
+    shares = ("{first_order:.2f} ± {first_order_margin:.2f}", "{total:.2f} ± {total_margin:.2f}")
+    print(f"Shares of the variance of log({outcome}), with 95% margins.")
+    return print_table(
+        ("input", "kind", "alone", "in all"),
+        [(name, row["kind"], *(share.format_map(row) for share in shares)) for name, row in rows],
+    )

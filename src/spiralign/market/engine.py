@@ -75,7 +75,8 @@ class _Batch:
     def chunks(self, threads: int) -> Iterator[range]:
         """The replications in equal runs, small enough for memory and numerous enough for the threads."""
         total, choices = self.shared.replications, len(self.scenarios) * self.shared.users
-        most = max(1, min(_CHUNK_BYTES // _working_bytes(self.scenarios), _CHUNK_CHOICES // choices))
+        fit = _CHUNK_BYTES // _working_bytes(self.scenarios, self.every_step)
+        most = max(1, min(fit, _CHUNK_CHOICES // choices))
         count = math.ceil(total / most / threads) * threads
         count = min(count, total, max(math.ceil(total / most), total * choices // _MIN_CHOICES))
         return (range(total * i // count, total * (i + 1) // count) for i in range(count))
@@ -102,6 +103,9 @@ class _Batch:
             keys[r] = rng.bit_generator.random_raw()
             sizes[r] = self.mixture.draw(rng, x[r]).reshape(self.groups, -1).sum(1)
             rng.standard_normal(out=normals[r])
+            if space[1] == 1:
+                for group in np.split(x[r, 0], sizes[r].cumsum()[:-1]):
+                    group.sort()
         z = starts * np.array([scenario.initial_spread for scenario in self.scenarios])[:, None, None]
         if shared.initial_positions:
             z += [np.broadcast_to(point, space[1]) for point in shared.initial_positions]
@@ -115,11 +119,11 @@ class _Batch:
         z, keys, x, sizes, normals = self._draw(replications)
         bounds = np.pad(sizes.cumsum(1), ((0, 0), (1, 0)))
         shares = (sizes / shared.users)[:, None, :, None, None]
-        squares = np.array([[np.square(users).sum(dtype=float) / shared.users] for users in x])
+        squares = np.array([np.square(users).sum(dtype=float) / shared.users for users in x])[:, None, None]
         choices = np.full((*z.shape[:2], shared.users if self.remembers else kernel.BLOCK), -1, np.int32)
         deck = x.copy() if self.after.shuffled else x
         scratch = kernel.scratch_for(shared.models)
-        self.z[rows, :, 0] = z
+        self.z[rows, :, 0], recorded = z, []
 
         for step in range(1, shared.steps + 1):
             if cancelled.is_set():
@@ -132,29 +136,35 @@ class _Batch:
             if rules.shuffled:
                 kernel.deal(deck, keys, step, counts, heard)
             totals = total_feedback(counts, heard, rules.noise, normals[:, step - 1])
-            answered, z = z, learn(z, counts, totals, shares, rules)
-
             if self.every_step or step == shared.steps:
-                at = (rows, slice(None), step if self.every_step else 1)
-                counts, sums, totals = counts.sum(2), sums.sum(2), totals.sum(2)
-                self.z[at] = z
-                self.outcomes["segregation"][at] = outcomes.spread_across_audiences(counts, sums)
-                self.outcomes["feedback_skew"][at] = outcomes.spread_across_audiences(counts, totals)
-                self.outcomes["answer_spread"][at] = outcomes.answer_spread(
-                    answered, counts, sums, squares, rules.personalization
-                )
-        self.audience[rows] = counts[..., 0] / shared.users
+                recorded.append((z, counts, sums, totals, rules.personalization[None]))
+            z = learn(z, counts, totals, shares, rules)
+
+        # Measuring all steps at once keeps the interpreter, which threads must share, out of the loop.
+        answered, *tallies, personalization = (np.stack(part, 2) for part in zip(*recorded, strict=True))
+        counts, sums, totals = (part.sum(3) for part in tallies)
+        self.z[rows, :, 1:-1], self.z[rows, :, -1] = answered[:, :, 1:], z
+        self.audience[rows] = counts[:, :, -1, :, 0] / shared.users
         self.outcomes["differentiation"][rows] = outcomes.differentiation(self.z[rows])
+        self.outcomes["segregation"][rows, :, 1:] = outcomes.spread_across_audiences(counts, sums)
+        self.outcomes["feedback_skew"][rows, :, 1:] = outcomes.spread_across_audiences(counts, totals)
+        spread = outcomes.answer_spread(answered, counts, sums, squares, personalization)
+        self.outcomes["answer_spread"][rows, :, 1:] = spread
 
 
-def _working_bytes(scenarios: Sequence[Scenario]) -> int:
+def _working_bytes(scenarios: Sequence[Scenario], every_step: bool) -> int:
     """An upper estimate of the memory that one replication of a batch needs while it runs."""
     shared = scenarios[0]
     groups = len({part.label for part in shared.population}) if shared.balance else 1
     remembered = len(scenarios) if any(scenario.rho for scenario in scenarios) else 0
     cells = groups * shared.models * shared.n_dimensions
     per_user = 4 * (2 * shared.n_dimensions + remembered)
-    return per_user * shared.users + 8 * cells * shared.steps + len(scenarios) * (128 * cells + 2**14)
+    per_scenario = 128 * cells * (shared.steps if every_step else 1) + 2**14
+    return (
+        per_user * shared.users
+        + (8 * cells + 1024 * every_step) * shared.steps
+        + len(scenarios) * per_scenario
+    )
 
 
 def _threads_that_fit(batches: Sequence[Sequence[Scenario]], every_step: bool, threads: int) -> int:
@@ -170,7 +180,7 @@ def _threads_that_fit(batches: Sequence[Sequence[Scenario]], every_step: bool, t
         raise InputError(
             f"This job has {utilities:.1e} utilities to compute; the limit is {MAX_UTILITIES:.0e}. {advice}"
         )
-    working = max(_CHUNK_BYTES, *map(_working_bytes, batches))
+    working = max(_CHUNK_BYTES, *(_working_bytes(batch, every_step) for batch in batches))
     free = psutil.virtual_memory().available
     if results + working > free:
         needed = (results + working) / 2**30
@@ -180,7 +190,7 @@ def _threads_that_fit(batches: Sequence[Sequence[Scenario]], every_step: bool, t
     return min(threads, (free - results) // working)
 
 
-def _cores() -> int:
+def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
@@ -198,7 +208,7 @@ def run(
         shared = tuple(value for name, value in scenario if name not in _FREE_FIELDS)
         places[shared, scenario.balance > 0].append(index)
     members = [[scenarios[index] for index in indices] for indices in places.values()]
-    threads = _threads_that_fit(members, every_step, threads or _cores())
+    threads = _threads_that_fit(members, every_step, threads or available_cores())
 
     batches, cancelled = [_Batch(batch, every_step) for batch in members], Event()
     with ThreadPoolExecutor(threads) as pool:

@@ -203,7 +203,7 @@ def _grid_tables(grid: Grid) -> dict[str, pd.DataFrame]:
 
 def run_experiments(experiments: Experiments) -> dict[str, pd.DataFrame]:
     """Run every experiment, and return its tables by name."""
-    tables = {}
+    tables: dict[str, pd.DataFrame] = {}
     if named := experiments.named_scenarios():
         tables |= _set_tables(named)
     if path := experiments.path_dependence:

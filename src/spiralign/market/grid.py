@@ -26,6 +26,7 @@ AXES = (
     *("alpha", "eta", "lambda", "rho", "users", "models", "steps", "feedback_noise", "initial_spread"),
     *("dimensions", "feedback", "pooling", "balance", "personalization", "added_lambda", "intervention_step"),
 )
+_Values = list | tuple | range | np.ndarray
 
 
 @dataclass(frozen=True)
@@ -55,13 +56,14 @@ class Grid:
 
 def plan(scenario: Scenario | None, changes: Mapping[str, Any]) -> Grid:
     changes = {"lambda" if name == "lambda_" else name: value for name, value in changes.items()}
-    listed = {
-        name: list(dict.fromkeys(np.ravel(values).tolist()))
+    given = {
+        name: values if isinstance(values, _Values) else [values]
         for name, values in (PAPER_GRID | changes).items()
-        if name in PAPER_GRID or (name in AXES and np.ndim(values))
+        if name in PAPER_GRID or (name in AXES and isinstance(values, _Values))
     }
-    if not 0 < (size := math.prod(map(len, listed.values()))) <= MAX_POINTS:
+    if not 0 < (size := math.prod(map(len, given.values()))) <= MAX_POINTS:
         raise InputError(f"The grid has {size:,} points. Give from 1 to {MAX_POINTS:,}.")
+    listed = {name: list(values) for name, values in given.items()}
     fixed = {name: value for name, value in changes.items() if name not in listed}
     base = scenario_with(scenario, fixed | {name: values[0] for name, values in listed.items()})
     for name, replacement in (("eta", base.model_eta), ("lambda", base.model_lambda)):
@@ -70,7 +72,7 @@ def plan(scenario: Scenario | None, changes: Mapping[str, Any]) -> Grid:
     points = [
         scenario_with(base, dict(zip(listed, point, strict=True))) for point in product(*listed.values())
     ]
-    return Grid(listed, points)
+    return Grid(listed, list(dict.fromkeys(points)))
 
 
 def results_table(runs: Sequence[Runs]) -> pd.DataFrame:

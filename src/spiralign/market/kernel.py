@@ -1,13 +1,16 @@
 """The compiled part of a step: who chooses which model (Eq. 10 and 11), tallied into audiences.
 
 Axes are R replications, S scenarios, G groups, M models, D dimensions and N users. A replication's
-users are ordered by group. A user's random number depends only on
+users are ordered by group, and in one dimension then by position. A user's random number depends only on
 the replication's key, the step and the user, so S scenarios share it and threads cannot change it.
 
 In one dimension, exp(-alpha * |x - z|) * exp(alpha * x) is `pull` for a model left of the user and
 `tilt / pull` for one on the right, with pull = exp(alpha * z) and tilt = exp(2 * alpha * x). That
 takes the exponential out of the loop over models wherever float32 can hold the products.
 """
+
+from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 from numba import njit
@@ -25,8 +28,15 @@ _EXPONENT_LIMIT = 75  # for 3 * alpha + rho: leaves float32, which ends at exp(8
 
 # Nothing here allocates, so counting references (_nrt) would only slow the slices down.
 _OPTIONS = {"fastmath": {"reassoc", "contract", "nsz", "nnan", "ninf"}, "error_model": "numpy", "_nrt": False}
-_entry = njit(cache=True, nogil=True, **_OPTIONS)
 _inner = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
+
+
+def _entry(function: Callable[..., None]) -> Callable[..., None]:
+    """Numba caches beside this file or in the user's cache folder, and raises if neither is writable."""
+    compiled = njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    with suppress(RuntimeError):
+        compiled.enable_caching()
+    return compiled
 
 
 @_inner
@@ -42,9 +52,9 @@ def exp2(power: f32) -> f32:
     """2 ** power for |power| < 126, to float32 rounding. Unlike the C library's, it vectorises."""
     whole = np.rint(power)
     t = power - whole
-    series = f32(1.3333558e-3) + t * f32(1.5403530e-4)  # Taylor terms, ln(2) ** k / k!
-    series = f32(5.5504109e-2) + t * (f32(9.6181291e-3) + t * series)
-    series = f32(1) + t * (f32(0.69314718) + t * (f32(0.24022651) + t * series))
+    square = t * t
+    high = f32(9.6181291e-3) + t * f32(1.3333558e-3) + square * f32(1.5403530e-4)  # ln(2) ** k / k!
+    series = f32(1) + t * f32(0.69314718) + square * (f32(0.24022651) + t * f32(5.5504109e-2) + square * high)
     return series * i32((i32(whole) + 127) << 23).view(f32)
 
 
@@ -66,25 +76,61 @@ def _add_if(hit: bool, position: f32, count: i32, total: f32) -> tuple[i32, f32]
 
 
 @_inner
+def _users_below(x: NDArray, position: float) -> int:
+    """How many of the sorted `x` are below `position`, by a bisection with no branch to mispredict."""
+    low, span = 0, len(x)
+    while span > 1:
+        half = span >> 1
+        low += half * (x[low + half] < position)
+        span -= half
+    return low + (x[low] < position)
+
+
+@_inner
 def _tally_four(
-    x: NDArray, whole: f32, tilt: NDArray, u: NDArray, pull: NDArray, counts: NDArray, sums: NDArray
+    x: NDArray,
+    whole: f32,
+    tilt: NDArray,
+    u: NDArray,
+    z: NDArray,
+    pull: NDArray,
+    counts: NDArray,
+    sums: NDArray,
 ) -> None:
-    """Weigh, draw and tally in one pass, for up to four models and no persistence. `whole` is sum(x)."""
-    a0, a1, a2, a3 = pull[0, 0], pull[0, 1], pull[0, 2], pull[0, 3]
-    b0, b1, b2, b3 = pull[1, 0], pull[1, 1], pull[1, 2], pull[1, 3]
+    """Weigh, draw and tally in one pass, for up to four models and no persistence. `whole` is sum(x).
+
+    n0, n1, n2 count the users who choose a model up to 0, 1, 2, and t0, t1, t2 add up their positions.
+    """
+    leftmost = rightmost = z[0, 0]
+    for m in range(len(z)):
+        leftmost, rightmost = min(leftmost, z[m, 0]), max(rightmost, z[m, 0])
+    # Widening the middle to whole vectors is harmless, as its formula holds for every user.
+    start, stop = _users_below(x, leftmost) & ~15, min((_users_below(x, rightmost) + 15) & ~15, len(x))
     n0 = n1 = n2 = i32(0)
     t0 = t1 = t2 = f32(0)
-    for i in range(len(x)):
-        position, e = x[i], tilt[i]
+    for side in range(2):  # beyond every model, all users face the same odds
+        xs, us, w = (x[:start], u[:start], pull[1]) if side else (x[stop:], u[stop:], pull[0])
+        w0, w1, w2 = w[0], w[0] + w[1], w[0] + w[1] + w[2]
+        w0, w1, w2 = w0 / (w2 + w[3]), w1 / (w2 + w[3]), w2 / (w2 + w[3])
+        for i in range(len(xs)):
+            position, draw = xs[i], us[i]
+            n0, t0 = _add_if(draw < w0, position, n0, t0)
+            n1, t1 = _add_if(draw < w1, position, n1, t1)
+            n2, t2 = _add_if(draw < w2, position, n2, t2)
+    xs, us, tilts = x[start:stop], u[start:], tilt[start:]
+    a0, a1, a2, a3 = pull[0, 0], pull[0, 1], pull[0, 2], pull[0, 3]
+    b0, b1, b2, b3 = pull[1, 0], pull[1, 1], pull[1, 2], pull[1, 3]
+    for i in range(len(xs)):
+        position, e = xs[i], tilts[i]
         w0 = min(a0, b0 * e)
         w1 = w0 + min(a1, b1 * e)
         w2 = w1 + min(a2, b2 * e)
-        draw = u[i] * (w2 + min(a3, b3 * e))
+        draw = us[i] * (w2 + min(a3, b3 * e))
         n0, t0 = _add_if(draw < w0, position, n0, t0)
         n1, t1 = _add_if(draw < w1, position, n1, t1)
         n2, t2 = _add_if(draw < w2, position, n2, t2)
     up_to, total_up_to = (i32(0), n0, n1, n2, i32(len(x))), (f32(0), t0, t1, t2, whole)
-    for m in range(len(counts)):
+    for m in range(len(z)):
         counts[m, 0] += up_to[m + 1] - up_to[m]
         sums[m, 0] += total_up_to[m + 1] - total_up_to[m]
 
@@ -118,10 +164,13 @@ def _weigh_by_distances(
             utility = (rho if choice[i] == i32(m) else f32(0)) - alpha * np.sqrt(row[i])
             row[i], spare[i] = utility, max(best[i], utility)
         best, spare = spare, best  # a maximum taken in place compiles to a slow masked store
+    for i in range(n):
+        spare[i] = 0
     for m in range(len(z)):
-        below, row = weights[m], weights[m + 1]
+        row = weights[m + 1]
         for i in range(n):
-            row[i] = below[i] + exp2(max((row[i] - best[i]) * f32(_LOG2_E), f32(-100)))
+            spare[i] += exp2(max((row[i] - best[i]) * f32(_LOG2_E), f32(-100)))
+            row[i] = spare[i]
 
 
 @_inner
@@ -134,8 +183,9 @@ def _tally_weights(
         choice[i] = 0
     for m in range(len(counts)):
         row = weights[m + 1]
-        for i in range(n):
-            choice[i] += row[i] <= u[i] * whole[i]
+        if m < len(counts) - 1:
+            for i in range(n):
+                choice[i] += row[i] <= u[i] * whole[i]
         for d in range(len(x)):
             xs, count, total = x[d][first:], i32(0), f32(0)
             for i in range(n):
@@ -181,7 +231,7 @@ def choose(
                             for i in range(len(xs)):
                                 tilt[i] = exp2(scale * xs[i])
                     if factorises and rho[s] == 0 and len(models) <= 4:
-                        _tally_four(xs, total, tilt, u, pull, count, total_of)
+                        _tally_four(xs, total, tilt, u, models, pull, count, total_of)
                         continue
                     remembered = choices[r, s][first if rho[s] else 0 :]
                     for at in range(0, len(xs), STRIP):

@@ -63,11 +63,12 @@ def mean_feedback(counts: NDArray, totals: NDArray, shares: NDArray, balance: ND
 
     Balancing weights each group that is present by its share of the population, `shares` [R, 1, G, 1, 1].
     """
+    means = totals / np.maximum(counts, 1)
+    if means.shape[2] == 1:
+        return means[:, :, 0]
     plain = totals.sum(2) / np.maximum(counts.sum(2), 1)
-    if not balance.any():
-        return plain
     weights = shares * (counts > 0)
-    balanced = (weights * totals / np.maximum(counts, 1)).sum(2) / np.maximum(weights.sum(2), 1e-300)
+    balanced = (weights * means).sum(2) / np.maximum(weights.sum(2), 1e-300)
     return plain + balance * (balanced - plain)
 
 
@@ -83,4 +84,4 @@ def learn(z: NDArray, counts: NDArray, totals: NDArray, shares: NDArray, rules: 
         error += rules.pooling * rules.members[:, None] * (pull(*pool) - error)
     if rules.spillover is not None:
         error = error @ rules.spillover.T
-    return np.clip(z + rules.eta * error - rules.lambda_ * z, -1, 1)
+    return (z + rules.eta * error - rules.lambda_ * z).clip(-1, 1)

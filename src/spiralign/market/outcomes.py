@@ -53,7 +53,7 @@ def answer_spread(
 
 def with_intervals(samples: Mapping[str, NDArray]) -> dict[str, NDArray]:
     """Each outcome's mean over its first axis, with `_low` and `_high` for a 95% normal interval."""
-    columns = {}
+    columns: dict[str, NDArray] = {}
     for name, values in samples.items():
         mean = values.mean(0)
         margin = _Z_95 * values.std(0, ddof=1) / np.sqrt(len(values)) if len(values) > 1 else np.nan

@@ -93,7 +93,7 @@ class Scenario(Settings):
         for name in ("model_eta", "model_lambda", "initial_positions"):
             if (values := getattr(self, name)) is not None and len(values) != self.models:
                 raise ValueError(
-                    f"{name} needs one value for each of the {self.models} models, not {len(values)}."
+                    f"{name} needs a value for each of the {self.models} models, not {len(values)}."
                 )
         if self.coalition is not None:
             members = set(self.coalition)
@@ -120,9 +120,7 @@ class Scenario(Settings):
             gains = np.linalg.eigvals(self.spillover_matrix)[:, None]
             for lambdas in (self.lambdas, self.lambdas - self.added_lambda * (self.intervention_step > 1)):
                 if np.abs(1 - self.etas * gains - lambdas).max() > 1 + 1e-12:
-                    raise ValueError(
-                        "this spillover makes the update unstable at any alpha. Use smaller entries."
-                    )
+                    raise ValueError("this spillover makes the update unstable. Use smaller entries.")
         return self
 
     @property

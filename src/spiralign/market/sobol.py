@@ -35,7 +35,7 @@ _REPLICATIONS = 4
 
 @dataclass(frozen=True)
 class Sensitivity:
-    """Sobol indices: the share of the outcome's variance that an input causes alone, and in all."""
+    """Sobol indices: the share of the variance of log(outcome) that an input causes alone, and in all."""
 
     outcome: str
     indices: pd.DataFrame
@@ -90,7 +90,7 @@ def sensitivity(
     progress: Progress | None = None,
     **changes: Any,
 ) -> Sensitivity:
-    """Sobol indices of `outcome` at the last step, with every input uniform on its range.
+    """Sobol indices of the logarithm of `outcome` at the last step, with every input uniform on its range.
 
     `ranges` replaces those in MEASURED and ASSUMED; equal ends hold an input fixed. `samples` is a power
     of two. Each sample is the mean of 4 replications, unless `scenario` or `changes` says otherwise.
@@ -128,14 +128,15 @@ def sensitivity(
     scenarios = [_scenario_at(base, dict(zip(names, row, strict=True))) for row in distinct.to_numpy()]
     values = [each.outcomes[outcome][:, -1].mean() for each in run(scenarios, False, threads, progress)]
     inputs = inputs.merge(distinct.assign(**{outcome: values}), how="left")
-    if not np.isfinite(values).all() or np.ptp(values) == 0:
-        raise InputError(f"{outcome} is undefined or constant over these ranges, so it has no indices.")
+    if not np.min(values) > 0 or np.ptp(values) == 0:
+        raise InputError(f"{outcome} is 0, undefined or constant over these ranges, so it has no indices.")
 
+    # Differences grow or fade exponentially: without the logarithm a few spirals hold all the variance.
     tables = []
     for problem, results in zip(
         problems, np.split(inputs[outcome].to_numpy(), [len(designs[0])]), strict=True
     ):
-        found = analyze(problem, results, calc_second_order=False, seed=base.seed + 1)
+        found = analyze(problem, np.log(results), calc_second_order=False, seed=base.seed + 1)
         columns = {
             "first_order": "S1",
             "first_order_margin": "S1_conf",

@@ -1,0 +1,118 @@
+"""The compiled kernel against the reference, given the same random numbers."""
+
+import os
+import shutil
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
+from scipy.stats import chisquare
+
+import spiralign
+from spiralign.market import kernel
+from tests.market import reference
+
+
+def splitmix64(seed, numbers):
+    """Outputs `numbers` (from 1) of the published generator."""
+    word = np.uint64(seed) + np.asarray(numbers, np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    word = (word ^ (word >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
+    word = (word ^ (word >> 27)) * np.uint64(0x94D049BB133111EB)
+    return word ^ (word >> 31)
+
+
+def test_the_generator_used_here_gives_the_published_numbers():
+    assert splitmix64(0, [1, 2, 3]).tolist() == [0xE220A8397B1DCDAF, 0x6E789E6AA1B965F4, 0x06C45D188009454F]
+
+
+@given(
+    users=st.sampled_from([1, 2, 17, 513, 2560, 6001]),
+    models=st.sampled_from([1, 2, 3, 4, 5, 16]),
+    dimensions=st.sampled_from([1, 1, 1, 2, 3]),
+    alpha=st.sampled_from([0.0, 0.5, 4.0, 24.9, 25.1, 200.0]),
+    rho=st.sampled_from([0.0, 0.0, 1.99, 60.0, 500.0]),
+    spread=st.sampled_from([0.0, 0.1, 2.0]),
+    split=st.floats(0, 1),
+    seed=st.integers(0, 2**64 - 1),
+)
+@example(users=6001, models=4, dimensions=1, alpha=4.0, rho=0.0, spread=0.1, split=0.5001, seed=1)
+@example(users=6001, models=3, dimensions=1, alpha=24.9, rho=0.0, spread=2.0, split=0, seed=2)
+@example(users=6001, models=16, dimensions=1, alpha=4.0, rho=60.0, spread=2.0, split=0, seed=3)
+def test_every_path_makes_the_choices_of_equations_10_and_11(
+    users, models, dimensions, alpha, rho, spread, split, seed
+):
+    rng = np.random.default_rng(seed)
+    bounds = np.array([0, round(split * users), users])
+    x = rng.normal(0, 0.6, (dimensions, users)).clip(-1, 1).astype(np.float32)
+    for group in np.split(x[0], bounds[1:2]):
+        group.sort()
+    z = rng.normal(0, spread, (models, dimensions)).clip(-1, 1)
+    previous, step = rng.integers(-1, models, users).astype(np.int32), 7
+
+    halves = splitmix64(seed, (step << 32) + np.arange(users // 2 + 1)).view(np.uint32)[:users]
+    weights = reference.logit_weights(x.astype(float), z, alpha, rho, previous)
+    expected = reference.choose(weights, ((halves >> 8) | 1) / 2**24)
+
+    choices, keys = previous[None, None].copy(), np.array([seed], np.uint64)
+    counts, sums = np.zeros((1, 1, 2, models, 1)), np.zeros((1, 1, 2, models, dimensions))
+    rules = np.array([alpha]), np.array([rho])
+    kernel.choose(
+        x[None],
+        bounds[None],
+        keys,
+        step,
+        z[None, None],
+        *rules,
+        choices,
+        counts,
+        sums,
+        kernel.scratch_for(models),
+    )
+
+    for g in range(2):
+        inside = slice(bounds[g], bounds[g + 1])
+        sizes = np.bincount(expected[inside], minlength=models)
+        assert counts[0, 0, g].sum() == sizes.sum()
+        moved = np.abs(counts[0, 0, g, :, 0] - sizes).max()
+        assert moved <= 1  # a draw within float32 rounding of a boundary
+        totals = np.array([np.bincount(expected[inside], row[inside], models) for row in x]).T
+        np.testing.assert_allclose(sums[0, 0, g], totals, atol=2e-3 + moved)
+    if rho:
+        assert (choices[0, 0] != expected).sum() <= 1
+
+
+def test_dealing_makes_every_partition_equally_likely_and_keeps_a_user_whole():
+    deals = 6000
+    x = np.tile(np.array([[1, 2, 4, 8], [-1, -2, -4, -8]], np.float32), (deals, 1, 1))
+    sizes = np.tile(np.array([1.0, 0, 2, 1])[:, None], (deals, 1, 1, 1, 1))
+    sums = np.empty((deals, 1, 1, 4, 2))
+    kernel.deal(x, splitmix64(5, np.arange(deals)), 1, sizes, sums)
+    np.testing.assert_array_equal(sums[..., 0], -sums[..., 1])
+    partitions = Counter(map(tuple, sums[:, 0, 0, :, 0]))
+    assert len(partitions) == 12
+    assert chisquare(list(partitions.values())).pvalue > 1e-3
+
+
+@pytest.mark.parametrize("writable_home", [True, False])
+def test_a_read_only_install_works_and_caches_where_it_can(tmp_path, writable_home):
+    package = shutil.copytree(
+        Path(spiralign.__file__).parent, tmp_path / "spiralign", ignore=shutil.ignore_patterns("__pycache__")
+    )
+    blocked = package / "market" / "__pycache__"  # as a file, it stops even the superuser from writing there
+    blocked.touch()
+    home = tmp_path / "home" if writable_home else blocked
+    environment = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
+    environment |= {"PYTHONPATH": str(tmp_path), "HOME": str(home), "XDG_CACHE_HOME": str(home)}
+    script = (
+        "import numpy as np; from spiralign.market import kernel; sums = np.zeros((1, 1, 1, 1, 1));"
+        "kernel.deal(np.ones((1, 1, 3), 'f4'), np.ones(1, 'u8'), 1, sums + 3, sums);"
+        "print(kernel.__file__, sums.sum())"
+    )
+    output = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True)
+    assert output.strip() == f"{package / 'market' / 'kernel.py'} 3.0"
+    assert bool(list(tmp_path.rglob("*.nbi"))) == writable_home
