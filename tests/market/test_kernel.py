@@ -34,7 +34,7 @@ def test_the_generator_used_here_gives_the_published_numbers():
     users=st.sampled_from([1, 2, 17, 513, 2560, 6001]),
     models=st.sampled_from([1, 2, 3, 4, 5, 16]),
     dimensions=st.sampled_from([1, 1, 1, 2, 3]),
-    alpha=st.sampled_from([0.0, 0.5, 4.0, 24.9, 25.1, 200.0]),
+    alpha=st.sampled_from([0.0, 0.5, 4.0, 21.5, 24.9, 25.1, 200.0]),
     rho=st.sampled_from([0.0, 0.0, 1.99, 60.0, 500.0]),
     spread=st.sampled_from([0.0, 0.1, 2.0]),
     split=st.floats(0, 1),
@@ -91,11 +91,23 @@ def test_dealing_makes_every_partition_equally_likely_and_keeps_a_user_whole():
     x = np.tile(np.array([[1, 2, 4, 8], [-1, -2, -4, -8]], np.float32), (deals, 1, 1))
     sizes = np.tile(np.array([1.0, 0, 2, 1])[:, None], (deals, 1, 1, 1, 1))
     sums = np.empty((deals, 1, 1, 4, 2))
-    kernel.deal(x, splitmix64(5, np.arange(deals)), 1, sizes, sums)
+    kernel.deal(x, splitmix64(5, np.arange(deals)), 1, sizes, sums, kernel.scratch_for(4))
     np.testing.assert_array_equal(sums[..., 0], -sums[..., 1])
     partitions = Counter(map(tuple, sums[:, 0, 0, :, 0]))
     assert len(partitions) == 12
     assert chisquare(list(partitions.values())).pvalue > 1e-3
+
+
+def test_a_deal_mixes_users_across_blocks():
+    users, deals = 2 * kernel.BLOCK + 7, 300
+    x = np.tile(np.arange(users, dtype=np.float32), (deals, 1, 1))
+    sizes = np.tile(np.array([1000.0, users - 2000, 1000])[:, None], (deals, 1, 1, 1, 1))
+    sums = np.empty_like(sizes)
+    kernel.deal(x, splitmix64(6, np.arange(deals)), 1, sizes, sums, kernel.scratch_for(3))
+    assert (np.sort(x) == np.arange(users)).all()
+    sd = np.sqrt(1000 * (users - 1000) * (users + 1) / 12)  # of a sum drawn without replacement
+    scores = (sums[:, 0, 0, ::2, 0] - 1000 * (users - 1) / 2) / sd
+    np.testing.assert_allclose([scores.mean(0), scores.std(0)], [[0, 0], [1, 1]], atol=0.2)
 
 
 @pytest.mark.parametrize("writable_home", [True, False])
@@ -110,7 +122,7 @@ def test_a_read_only_install_works_and_caches_where_it_can(tmp_path, writable_ho
     environment |= {"PYTHONPATH": str(tmp_path), "HOME": str(home), "XDG_CACHE_HOME": str(home)}
     script = (
         "import numpy as np; from spiralign.market import kernel; sums = np.zeros((1, 1, 1, 1, 1));"
-        "kernel.deal(np.ones((1, 1, 3), 'f4'), np.ones(1, 'u8'), 1, sums + 3, sums);"
+        "kernel.deal(np.ones((1, 1, 3), 'f4'), np.ones(1, 'u8'), 1, sums + 3, sums, kernel.scratch_for(1));"
         "print(kernel.__file__, sums.sum())"
     )
     output = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True)

@@ -134,7 +134,7 @@ class _Batch:
             kernel.choose(x, bounds, keys, step, z, rules.alpha, rules.rho, choices, counts, sums, scratch)
             heard = np.empty_like(sums) if rules.shuffled else sums
             if rules.shuffled:
-                kernel.deal(deck, keys, step, counts, heard)
+                kernel.deal(deck, keys, step, counts, heard, scratch)
             totals = total_feedback(counts, heard, rules.noise, normals[:, step - 1])
             if self.every_step or step == shared.steps:
                 recorded.append((z, counts, sums, totals, rules.personalization[None]))

@@ -23,8 +23,11 @@ BLOCK = 2560  # users whose position, tilt and uniform fit in a 32 KiB cache
 STRIP = 512  # users whose weights for a few models do
 ROW = BLOCK + 16  # a scratch row; the margin keeps rows off each other's cache sets
 GOLDEN = u64(0x9E3779B97F4A7C15)
+_ONE = u64(0x3FF << 52)  # the bits of the float 1.0
 _LOG2_E = 1.4426950408889634
-_EXPONENT_LIMIT = 75  # for 3 * alpha + rho: leaves float32, which ends at exp(88), room for a sum
+_EXPONENT_LIMIT = 75  # leaves float32, which ends at exp(88), room for a sum over the models
+
+Scratch = tuple[NDArray, NDArray, NDArray, NDArray, NDArray]
 
 # Nothing here allocates, so counting references (_nrt) would only slow the slices down.
 _OPTIONS = {"fastmath": {"reassoc", "contract", "nsz", "nnan", "ninf"}, "error_model": "numpy", "_nrt": False}
@@ -138,7 +141,7 @@ def _tally_four(
 @_inner
 def _weigh_by_products(tilt: NDArray, pull: NDArray, bonus: f32, choice: NDArray, weights: NDArray) -> None:
     """Cumulative logit weights in one dimension. Row 0 of `weights` is zeros, and row m + 1 is model m's."""
-    for m in range(len(weights) - 3):
+    for m in range(len(weights) - 4):
         below, row, left, right = weights[m], weights[m + 1], pull[0, m], pull[1, m]
         for i in range(len(choice)):
             row[i] = below[i] + min(left, right * tilt[i]) * (bonus if choice[i] == i32(m) else f32(1))
@@ -148,29 +151,35 @@ def _weigh_by_products(tilt: NDArray, pull: NDArray, bonus: f32, choice: NDArray
 def _weigh_by_distances(
     x: NDArray, first: int, z: NDArray, alpha: f32, rho: f32, choice: NDArray, weights: NDArray
 ) -> None:
-    """The same in any space and at any alpha: utilities (Eq. 10) less each user's best, then Eq. 11."""
-    n, best, spare = len(choice), weights[-1], weights[-2]
+    """The same in any space and at any alpha, straight from Eq. 10 and 11."""
+    n, total, best, spare = len(choice), weights[-1], weights[-2], weights[-3]
+    # Where a weight could leave float32, each user's best utility is found first and subtracted.
+    bounded = 2 * np.sqrt(len(x)) * alpha + rho < _EXPONENT_LIMIT
+    alpha, rho = alpha * f32(_LOG2_E), rho * f32(_LOG2_E)
     for i in range(n):
-        best[i] = f32(-3e38)
+        total[i], best[i] = 0, f32(-3e38)
     for m in range(len(z)):
-        row = weights[m + 1]
+        row, xs, position = weights[m + 1], x[0][first:], f32(z[m, 0])
         for i in range(n):
-            row[i] = 0
-        for d in range(len(x)):
+            row[i] = (xs[i] - position) * (xs[i] - position)
+        for d in range(1, len(x)):
             xs, position = x[d][first:], f32(z[m, d])
             for i in range(n):
                 row[i] += (xs[i] - position) * (xs[i] - position)
-        for i in range(n):
-            utility = (rho if choice[i] == i32(m) else f32(0)) - alpha * np.sqrt(row[i])
-            row[i], spare[i] = utility, max(best[i], utility)
-        best, spare = spare, best  # a maximum taken in place compiles to a slow masked store
-    for i in range(n):
-        spare[i] = 0
-    for m in range(len(z)):
+        if bounded:
+            for i in range(n):
+                total[i] += exp2((rho if choice[i] == i32(m) else f32(0)) - alpha * np.sqrt(row[i]))
+                row[i] = total[i]
+        else:
+            for i in range(n):
+                utility = (rho if choice[i] == i32(m) else f32(0)) - alpha * np.sqrt(row[i])
+                row[i], spare[i] = utility, max(best[i], utility)
+            best, spare = spare, best  # a maximum taken in place compiles to a slow masked store
+    for m in range(0 if bounded else len(z)):
         row = weights[m + 1]
         for i in range(n):
-            spare[i] += exp2(max((row[i] - best[i]) * f32(_LOG2_E), f32(-100)))
-            row[i] = spare[i]
+            total[i] += exp2(max(row[i] - best[i], f32(-100)))
+            row[i] = total[i]
 
 
 @_inner
@@ -206,7 +215,7 @@ def choose(
     choices: NDArray,  # [R, S, N], the last step's, replaced; [R, S, BLOCK] will do if no scenario has rho
     counts: NDArray,  # [R, S, G, M, 1], added to
     sums: NDArray,  # [R, S, G, M, D], added to
-    scratch: tuple[NDArray, NDArray, NDArray, NDArray, NDArray],
+    scratch: Scratch,
 ) -> None:
     """Let every user choose a model, and tally each audience's size and total position by group."""
     words, halves, rows, weights, pull = scratch
@@ -245,33 +254,38 @@ def choose(
                         _tally_weights(x[r], first + at, u[at:], weights, choice, count, total_of)
 
 
-def scratch_for(models: int) -> tuple[NDArray, NDArray, NDArray, NDArray, NDArray]:
-    """The working memory of one thread's calls to `choose`."""
+def scratch_for(models: int) -> Scratch:
+    """The working memory of one thread's calls: words, their halves, two rows, weights and pulls."""
     words = np.zeros(ROW // 2, u64)
     return (
         words,
         words.view(np.uint32),
         np.zeros((2, ROW), f32),
-        np.zeros((models + 3, STRIP + 16), f32),
+        np.zeros((models + 4, STRIP + 16), f32),
         np.zeros((2, max(models, 4)), f32),
     )
 
 
 @_entry
-def deal(x: NDArray, keys: NDArray, step: int, sizes: NDArray, sums: NDArray) -> None:
+def deal(x: NDArray, keys: NDArray, step: int, sizes: NDArray, sums: NDArray, scratch: Scratch) -> None:
     """Shuffle the users `x` [R, D, N] in place, and deal them into audiences of `sizes` [R, S, 1, M, 1].
 
     `sums` [R, S, 1, M, D] receives each audience's total position.
     """
-    users = x.shape[2]
+    users, offsets = x.shape[2], scratch[1]
     for r in range(len(x)):
         for d in range(x.shape[1]):  # every dimension replays the same permutation
             xs = x[r, d]
             state = keys[r] + u64((step << 32) + (1 << 31)) * GOLDEN  # counters that no choice uses
-            for i in range(users - 1):  # Fisher and Yates
-                j = u64(i + np.int64(np.int64(splitmix64(state) >> u64(11)) * 2.0**-53 * (users - i)))
-                xs[i], xs[j] = xs[j], xs[i]
-                state += GOLDEN
+            for first in range(0, users, BLOCK):  # Fisher and Yates, with a block's draws made together
+                rest, n = xs[first:], min(BLOCK, users - first)
+                for i in range(n):
+                    one_to_two = u64((splitmix64(state) >> u64(12)) | _ONE).view(np.float64)
+                    offsets[i] = i32((one_to_two - 1) * i32(len(rest) - i))
+                    state += GOLDEN
+                for i in range(n):
+                    j = u64(i) + u64(offsets[i])
+                    rest[i], rest[j] = rest[j], rest[i]
             for s in range(sizes.shape[1]):
                 start = 0
                 for m in range(sizes.shape[3]):

@@ -43,6 +43,8 @@ def _start_and_end(axes: Axes, table: DataFrame) -> None:
     rows, final = np.arange(len(table)), table["final_differentiation"]
     margin = (table["final_differentiation_high"] - final).fillna(0)
     axes.barh(rows, final, height=0.6, xerr=margin, color=COLOURS[5], label="Final")
+    for row, value in zip(rows, final, strict=True):
+        axes.text(1.01, row, f"{value:#.2g}", transform=axes.get_yaxis_transform(), va="center", color=GREY)
     axes.plot(
         table["initial_differentiation"], rows, "k|", markersize=13, markeredgewidth=1.5, label="Initial"
     )
@@ -102,7 +104,7 @@ def _phase(figure: Figure, tables: Tables) -> None:
                 Rectangle(corner, width, height, fill=False, linestyle="--", label="Anchored region")
             )
         axes.set(
-            title=f"lambda = {lambda_}", xlabel="Responsiveness, eta", xlim=xs[[0, -1]], ylim=ys[[0, -1]]
+            title=f"lambda = {lambda_:g}", xlabel="Responsiveness, eta", xlim=xs[[0, -1]], ylim=ys[[0, -1]]
         )
     row[0].set_ylabel("Choice sensitivity, alpha")
     ticks = np.arange(-_OCTAVES, _OCTAVES + 1)
