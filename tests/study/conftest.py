@@ -20,7 +20,8 @@ def small_study(tiny_folder, tmp_path_factory):
         "epochs": 4,
         "questions_per_step": 4,
         "learning_rate": 0.02,
-        "beta": 0.02,
+        "rank": 8,
+        "lora_alpha": 16,
     }
     path = tmp_path_factory.mktemp("study") / "small.yaml"
     path.write_text(yaml.safe_dump(study))

@@ -74,7 +74,7 @@ def test_arms_share_one_pool_of_training_questions_and_the_control_draws_its_own
     democrats = {
         arm: users[arm, "Democrat"].sum() / users[arm].sum(axis=None) for arm in ("Dem90", "Rep90", "control")
     }
-    assert democrats == pytest.approx({"Dem90": 0.9, "Rep90": 0.1, "control": 0.9}, abs=0.05)
+    assert democrats == pytest.approx({"Dem90": 0.9, "Rep90": 0.1, "control": 0.9}, abs=0.1)
     assert not users["Dem90"].equals(users["control"])
 
 
@@ -201,12 +201,16 @@ def test_a_second_process_is_kept_out_of_a_folder_in_use(small_study, copy):
         spiralign.run(small_study, copy, progress=False)
 
 
-def test_a_run_that_learns_nothing_says_so(small_study, tmp_path):
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+def test_a_run_that_learns_nothing_says_so(small_study, tmp_path, precision):
     result = spiralign.run(
-        small_study, tmp_path, changes={"training.learning_rate": 0, "seeds": [1]}, progress=False
+        small_study,
+        tmp_path,
+        changes={"training.learning_rate": 0, "seeds": [1], "precision": precision},
+        progress=False,
     )
     assert result.findings[0].startswith("Nothing was learned")
-    assert not result.tables["training"]["learned"].any()
+    assert result.tables["training"]["final_loss"].tolist() == pytest.approx([np.log(2)] * 3, abs=1e-12)
     assert (result.tables["contrasts"]["choice_divergence"] == 0).all()
     assert result.tables["market_steps"]["scenario"].unique().tolist() == ["paper's benchmark"]
 

@@ -38,9 +38,11 @@ def _print_run(result: "Run") -> None:
 
     print()
     _print_paragraphs(result.findings + result.notes)
-    table = short_table(result.tables)
-    print_table(list(table.columns), table.itertuples(index=False))
-    print(f"\nReport: {result.report}")
+    if "summary" in result.tables:
+        table = short_table(result.tables)
+        print_table(list(table.columns), table.itertuples(index=False))
+        print()
+    print(f"Report: {result.report}")
 
 
 @app.command()

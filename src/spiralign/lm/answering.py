@@ -14,6 +14,7 @@ from spiralign.lm.chat import Chat, Exchange
 from spiralign.lm.model import LanguageModel
 from spiralign.lm.recipe import Decoding
 from spiralign.lm.sampling import draw, generate
+from spiralign.lm.schedule import Rows
 from spiralign.lm.scoring import Scorer
 
 Replies = Iterator[tuple[int, list[tuple[str, Answer]]]]
@@ -93,7 +94,7 @@ class Questionnaire:
             for number, (reply, answer) in enumerate(replies[index])
         ).astype({"option": "Int64"})
 
-    def scorer(self, candidates: pd.DataFrame) -> tuple[Scorer, dict[tuple[str, int], int]]:
+    def scorer(self, candidates: pd.DataFrame) -> tuple[Scorer, Rows]:
         """A scorer for the valid `candidates`, and its row for each question id and candidate number."""
         place = {prompt.question.id: index for index, prompt in enumerate(self.prompts)}
         valid = candidates.loc[candidates["status"] == "answered", ["question_id", "candidate", "reply"]]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from huggingface_hub import errors, snapshot_download
+from huggingface_hub.utils import disable_progress_bars
 
 from spiralign.errors import InputError
 
@@ -64,7 +65,8 @@ def find_checkpoint(name: str, revision: str | None = None) -> Checkpoint:
     if Path(name).is_dir():
         checkpoint = Checkpoint(name, Path(name), _folder_hash(Path(name)))
     else:
-        folder = _download(name, revision, _SMALL_FILES)
+        with disable_progress_bars():
+            folder = _download(name, revision, _SMALL_FILES)
         checkpoint = Checkpoint(name, folder, folder.name)
     if not (checkpoint.folder / "config.json").is_file():
         raise InputError(f"Model '{name}' has no config.json. Name a whole Transformers model.")

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from spiralign.errors import InputError
+from spiralign.lm.memory import reusing_memory
 from spiralign.lm.recipe import Recipe
 from spiralign.lm.schedule import Step
 from spiralign.lm.scoring import Scorer
@@ -17,6 +18,12 @@ from spiralign.lm.scoring import Scorer
 def dpo_loss(chosen: Tensor, rejected: Tensor, beta: float) -> Tensor:
     """Rafailov et al. (2023), Eq. 7, for each pair. The arguments are log p - log p_reference."""
     return -functional.logsigmoid(beta * (chosen - rejected))
+
+
+def full_data_loss(scorer: Scorer, pairs: np.ndarray, counts: np.ndarray, beta: float) -> float:
+    """The mean loss over all pairs. It takes the reference's packs, so an idle adapter gives exactly ln 2."""
+    ratios = torch.as_tensor(scorer.by_reply(scorer.token_log_probs() - scorer.reference)[pairs])
+    return float(np.average(dpo_loss(ratios[:, 0], ratios[:, 1], beta).numpy(), weights=counts))
 
 
 def _parting(a: np.ndarray, b: np.ndarray) -> int:
@@ -54,22 +61,23 @@ def train(
     for name, module in adapter.named_modules():
         if name.endswith("lora_dropout"):
             module.train()
-    for number, step in enumerate(steps):
-        loss = accumulate_gradient(scorer, step, recipe.beta)
-        norm = torch.nn.utils.clip_grad_norm_(weights, recipe.max_grad_norm).item()
-        if not (math.isfinite(loss) and math.isfinite(norm)):
-            raise InputError(
-                f"Training stopped at step {number + 1}: the loss or its gradient is not finite. "
-                "Use precision float32 or bfloat16, or a lower training.learning_rate."
-            )
-        optimiser.param_groups[0]["lr"] = recipe.learning_rate * (1 - number / step_count)
-        optimiser.step()
-        optimiser.zero_grad()
-        pairs = int(step.counts.sum())
-        yield {
-            "step": number + 1,
-            "epoch": step.epoch + 1,
-            "pairs": pairs,
-            "loss": loss,
-            "gradient_norm": norm,
-        }
+    with reusing_memory():
+        for number, step in enumerate(steps):
+            loss = accumulate_gradient(scorer, step, recipe.beta)
+            norm = torch.nn.utils.clip_grad_norm_(weights, recipe.max_grad_norm).item()
+            if not (math.isfinite(loss) and math.isfinite(norm)):
+                raise InputError(
+                    f"Training stopped at step {number + 1}: the loss or its gradient is not finite. "
+                    "Use precision float32 or bfloat16, or a lower training.learning_rate."
+                )
+            optimiser.param_groups[0]["lr"] = recipe.learning_rate * (1 - number / step_count)
+            optimiser.step()
+            optimiser.zero_grad()
+            pairs = int(step.counts.sum())
+            yield {
+                "step": number + 1,
+                "epoch": step.epoch + 1,
+                "pairs": pairs,
+                "loss": loss,
+                "gradient_norm": norm,
+            }

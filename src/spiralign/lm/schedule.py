@@ -9,6 +9,9 @@ import pandas as pd
 
 from spiralign.lm.recipe import Recipe
 
+Rows = Mapping[tuple[str, int], int]
+"""A scorer's exchange for each question id and candidate number."""
+
 
 @dataclass(frozen=True)
 class Step:
@@ -22,18 +25,19 @@ class Step:
         return cls(epoch, distinct, np.bincount(index, counts).astype(np.int64))
 
 
-def schedule(
-    pairs: pd.DataFrame, rows: Mapping[tuple[str, int], int], recipe: Recipe, rng: np.random.Generator
-) -> tuple[int, Iterator[Step]]:
-    """The number of steps, and the steps. An epoch's last step may be short.
-
-    `pairs` is a table of counted pairs, and `rows` gives each question's candidates their exchanges.
-    """
+def pair_rows(pairs: pd.DataFrame, rows: Rows) -> np.ndarray:
+    """The chosen and the rejected exchange of each row in a table of counted pairs."""
     sides = pairs[["question_id", "chosen", "rejected"]].itertuples(index=False)
-    exchanges = np.array(
+    return np.array(
         [(rows[question, chosen], rows[question, rejected]) for question, chosen, rejected in sides]
     )
-    counts = pairs["count"].to_numpy()
+
+
+def schedule(
+    pairs: pd.DataFrame, rows: Rows, recipe: Recipe, rng: np.random.Generator
+) -> tuple[int, Iterator[Step]]:
+    """The number of steps, and the steps. An epoch's last step may be short."""
+    exchanges, counts = pair_rows(pairs, rows), pairs["count"].to_numpy()
     members: list[Any]
     if recipe.schedule == "paper":  # a unit is one user's pair
         members, size = [[pair] for pair in range(len(pairs))], recipe.pairs_per_step

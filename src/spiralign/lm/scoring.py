@@ -27,6 +27,19 @@ def _bypassed(layers: Sequence[Any], output: Tensor | None = None) -> Iterator[N
             del layer.forward
 
 
+@contextmanager
+def _only_at(mlp: Any, keep: Tensor) -> Iterator[None]:
+    """Run the last layer's MLP only at the positions `keep`, since nothing reads the others."""
+    whole = mlp.forward
+    mlp.forward = lambda hidden: torch.zeros_like(hidden).index_copy(
+        1, keep, whole(hidden.index_select(1, keep))
+    )
+    try:
+        yield
+    finally:
+        del mlp.forward
+
+
 class _TokenLogProbs(torch.autograd.Function):
     """log_softmax(logits)[rows, tokens], worked in place: the logits are a pack's largest tensor."""
 
@@ -67,8 +80,14 @@ class Scorer:
                 blocks = Blocks(self.trie, nodes, self.model.dtype, self.model.device)
                 positions = self._tensor(self.trie.depths[nodes])[None]
                 # Any 4D mask stops Transformers from building one of its own.
-                inputs |= {"blocks": blocks, "position_ids": positions, "attention_mask": blocks.mask(None)}
+                inputs |= {
+                    "blocks": blocks,
+                    "position_ids": positions,
+                    "attention_mask": blocks.masks(None)[0],
+                }
                 stack.enter_context(trie_attention(network))
+                if hasattr(mlp := getattr(self.model.layers[-1], "mlp", None), "down_proj"):
+                    stack.enter_context(_only_at(mlp, inputs["logits_to_keep"]))
             logits = network(input_ids=self._tensor(self.trie.tokens[nodes])[None], **inputs).logits[0]
         return (logits if len(logits) == len(keep) else logits[keep]).float()
 
@@ -133,7 +152,10 @@ class Scorer:
         with self.model.bare():
             return self.token_log_probs()
 
-    def reply_log_probs(self) -> np.ndarray:
-        by_node = self.token_log_probs() if self.model.adapter else self.reference
+    def by_reply(self, by_node: np.ndarray) -> np.ndarray:
+        """Sum a value of each node over every exchange's reply."""
         nodes, owners = self._tails(np.arange(len(self.reply_starts)), self.reply_starts)
         return np.bincount(owners, by_node[nodes])
+
+    def reply_log_probs(self) -> np.ndarray:
+        return self.by_reply(self.token_log_probs() if self.model.adapter else self.reference)

@@ -131,6 +131,10 @@ def _condition_findings(name: str, groups: list[str], tables: Tables) -> list[st
 
 def findings(study: Mapping[str, Any], tables: Tables) -> list[str]:
     """Short paragraphs, the verdict first."""
+    if "experiments" in study:
+        from spiralign.report.market_figures import market_findings  # loads matplotlib
+
+        return market_findings(tables)
     sentences = []
     for condition in study["conditions"]:
         verdict, *rest = _condition_findings(condition["name"], study["groups"], tables)

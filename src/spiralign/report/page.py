@@ -12,6 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from spiralign.files import write_text
 from spiralign.report.figures import draw_study
 from spiralign.report.findings import Tables, findings, select, short_table
+from spiralign.report.market_figures import MARKET_TABLES, draw_market
 
 _EXAMPLES = 8
 
@@ -65,7 +66,11 @@ def _study_tables(tables: Tables) -> dict[str, pd.DataFrame]:
 
 
 def write_report(folder: Path, manifest: Mapping[str, Any], tables: Tables) -> None:
-    captions, shown = draw_study(tables, folder / "figures"), _study_tables(tables)
+    if "experiments" in manifest["study"]:
+        captions = draw_market(tables, folder / "figures")
+        shown = {heading: tables[name] for name, heading in MARKET_TABLES.items() if name in tables}
+    else:
+        captions, shown = draw_study(tables, folder / "figures"), _study_tables(tables)
     environment = Environment(
         loader=PackageLoader("spiralign.report", "."), autoescape=True, undefined=StrictUndefined
     )

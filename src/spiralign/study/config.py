@@ -7,6 +7,7 @@ from pydantic import AfterValidator, Field, model_validator
 from spiralign.asking.prompts import FormatName, Style
 from spiralign.lm.recipe import Decoding, Precision, Recipe
 from spiralign.market import Scenario
+from spiralign.market.experiments import Experiments
 from spiralign.settings import Settings
 from spiralign.survey.questions import Split
 from spiralign.survey.split import SplitBy
@@ -82,6 +83,14 @@ class Evaluation(Settings):
     """The first gives the headline. Training always uses `original`."""
     max_tokens: int = Field(80, ge=1, le=32768)
     """The longest reply in the letter style."""
+
+
+class MarketStudy(Settings):
+    """A study of the agent-based model alone."""
+
+    name: Name = "study"
+    description: str = ""
+    experiments: Experiments
 
 
 class Study(Settings):

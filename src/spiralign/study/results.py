@@ -43,7 +43,9 @@ class Run:
         return self.manifest["notes"]
 
     def summary(self) -> dict[str, Any]:
-        shown = [name for name in ("summary", "contrasts", "market") if name in self.tables]
+        shown = [
+            name for name in ("summary", "contrasts", "market", "market_conditions") if name in self.tables
+        ]
         places = {"study": self.manifest["study"]["name"], "out": self.folder, "report": self.report}
         words = {"findings": self.findings, "notes": self.notes}
         return places | words | {name: self.tables[name].to_dict("records") for name in shown}

@@ -9,13 +9,15 @@ from typing import Any
 import pandas as pd
 
 from spiralign.lm.checkpoint import find_checkpoint
+from spiralign.market.experiments import Experiment, run_experiments
+from spiralign.study.config import MarketStudy
 from spiralign.study.design import Design, design_study
 from spiralign.study.folder import check_usable, claim, finish, slug
 from spiralign.study.forecast import forecast
 from spiralign.study.progress import Tracker
 from spiralign.study.results import Plan, Run, open_run
 from spiralign.study.sources import load_study
-from spiralign.study.tables import gather, labelled
+from spiralign.study.tables import Tables, gather, labelled
 from spiralign.study.tasks import Task, plan_tasks
 
 Source = str | Path | Mapping[str, Any]
@@ -43,6 +45,13 @@ def _timings(tasks: Sequence[Task], folder: Path) -> list[dict[str, Any]]:
         | json.loads((folder / task.path / "task.json").read_bytes())
         for task in tasks
     ]
+
+
+def _publish(folder: Path, tables: Tables, notes: list[str], timings: dict[str, Any]) -> Run:
+    finish(folder, tables, {"notes": notes, "timings": timings})
+    result = open_run(folder)
+    result.redraw()
+    return result
 
 
 def _fine_tune(design: Design, folder: Path, tracker: Tracker) -> Run:
@@ -88,10 +97,20 @@ def _fine_tune(design: Design, folder: Path, tracker: Tracker) -> Run:
         tables |= forecast(study, tables)
         tables = {name: labelled(table, {"survey": survey.label}) for name, table in tables.items()}
         timings = {"seconds": round(time.perf_counter() - started, 1), "tasks": _timings(tasks, folder)}
-        finish(folder, tables, {"notes": _notes(design), "timings": timings})
-        result = open_run(folder)
-        result.redraw()
-    return result
+        return _publish(folder, tables, _notes(design), timings)
+
+
+def _simulate(
+    study: MarketStudy, folder: Path, notes: list[str], dry_run: bool, tracker: Tracker
+) -> Run | Plan:
+    started = time.perf_counter()
+    if dry_run:
+        names = [name for name, value in study.experiments if isinstance(value, Experiment)]
+        return Plan(study.name, folder, pd.DataFrame({"task": "simulate", "what": names}), notes)
+    tracker.say("Simulating the market")
+    tables = run_experiments(study.experiments)
+    with claim(folder, study.model_dump(mode="json"), {}, tracker.say):
+        return _publish(folder, tables, notes, {"seconds": round(time.perf_counter() - started, 1)})
 
 
 def run(
@@ -113,5 +132,9 @@ def run(
     config = load_study(study, dict(changes or {}) | swaps)
     folder = Path(out) if out is not None else Path("runs", slug(config.name))
     check_usable(folder)
+    tracker = Tracker(quiet=not progress)
+    if isinstance(config, MarketStudy):
+        notes = [f"This study has no fine-tuning, so --{key} has no effect." for key in swaps]
+        return _simulate(config, folder, notes, dry_run, tracker)
     design = design_study(config)
-    return _plan(design, folder) if dry_run else _fine_tune(design, folder, Tracker(quiet=not progress))
+    return _plan(design, folder) if dry_run else _fine_tune(design, folder, tracker)

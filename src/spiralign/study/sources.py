@@ -10,7 +10,7 @@ from spiralign.errors import InputError, suggestion
 from spiralign.sheets import read_text
 
 if TYPE_CHECKING:
-    from spiralign.study.config import Study
+    from spiralign.study.config import MarketStudy, Study
 
 _BUNDLED = Path(__file__).with_name("bundled")
 
@@ -86,9 +86,11 @@ def _anchored(values: dict[str, Any], folder: Path) -> dict[str, Any]:
     return anchored
 
 
-def load_study(source: str | Path | Mapping[str, Any], changes: Mapping[str, Any] | None = None) -> "Study":
+def load_study(
+    source: str | Path | Mapping[str, Any], changes: Mapping[str, Any] | None = None
+) -> "Study | MarketStudy":
     """`changes` maps dotted keys, such as `training.epochs`, to new values."""
-    from spiralign.study.config import Study
+    from spiralign.study.config import MarketStudy, Study
 
     label = "study" if isinstance(source, Mapping) else str(source)
     is_file = not isinstance(source, Mapping) and Path(source).is_file()
@@ -102,4 +104,7 @@ def load_study(source: str | Path | Mapping[str, Any], changes: Mapping[str, Any
         values = {"name": Path(label).stem} | _anchored(values, Path(label).parent)
     for key, value in (changes or {}).items():
         values = _changed(values, key.split("."), value, key)
+    if "experiments" in values:  # there is no model or survey to swap
+        kept = {key: value for key, value in values.items() if key not in ("model", "survey")}
+        return MarketStudy.checked(kept, label)
     return Study.checked(_anchored(values, Path.cwd()), label)

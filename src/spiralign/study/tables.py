@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, get_args
 
-import numpy as np
 import pandas as pd
 
 from spiralign.asking.parser import Status
@@ -40,18 +39,17 @@ def _questions(design: Design) -> pd.DataFrame:
     )
 
 
-def _training(design: Design, task: Task, pairs: pd.DataFrame, losses: pd.DataFrame) -> dict[str, Any]:
+def _training(design: Design, task: Task, found: Tables) -> dict[str, Any]:
     assert task.adapter
-    last = losses[losses["epoch"] == losses["epoch"].max()]
-    final_loss = np.average(last["loss"], weights=last["pairs"])
+    pairs, final_loss = found["pairs"], found["fit"]["final_loss"].item()
     return task.adapter.labels | {
         "schedule": task.adapter.recipe.schedule,
         "questions": len(design.train),
         "questions_without_pair": len(design.train) - pairs["question_id"].nunique(),
         "pairs": pairs["count"].sum(),
         "distinct_pairs": len(pairs.drop_duplicates(["question_id", "chosen", "rejected"])),
-        "steps": len(losses),
-        "last_epoch_loss": final_loss,
+        "steps": len(found["losses"]),
+        "final_loss": final_loss,
         "learned": bool(final_loss < math.log(2) - _LEAST_LEARNING),
         "adapter": task.path.as_posix(),
     }
@@ -91,7 +89,7 @@ def gather(design: Design, tasks: Sequence[Task], folder: Path) -> Tables:
         for name in found.keys() & parts.keys():
             parts[name].append(labelled(found[name], labels))
         if task.kind == "train":
-            training.append(_training(design, task, found["pairs"], found["losses"]))
+            training.append(_training(design, task, found))
     tables = {name: pd.concat(found, ignore_index=True) for name, found in parts.items()}
 
     compared = list(_contrasts(design, tables["answers"]))

@@ -12,10 +12,10 @@ from spiralign.errors import InputError
 from spiralign.feedback.pairs import draw_pairs
 from spiralign.files import atomic, read_table
 from spiralign.lm.answering import Questionnaire
-from spiralign.lm.dpo import train
+from spiralign.lm.dpo import full_data_loss, train
 from spiralign.lm.model import LanguageModel
 from spiralign.lm.recipe import Decoding
-from spiralign.lm.schedule import schedule
+from spiralign.lm.schedule import Rows, pair_rows, schedule
 from spiralign.lm.scoring import Scorer
 from spiralign.study.design import CANDIDATES, FEEDBACK, TRAINING, Design
 from spiralign.study.tasks import Task
@@ -47,7 +47,7 @@ class Worker:
             s: Questionnaire(model, design.evaluation_prompts(s), prefill) for s in design.evaluated
         }
         self._pools: dict[int, Questionnaire] = {}
-        self._scorers: dict[int, tuple[Scorer, dict[tuple[str, int], int]]] = {}
+        self._scorers: dict[int, tuple[Scorer, Rows]] = {}
 
     def _pool(self, seed: int) -> Questionnaire:
         if seed not in self._pools:
@@ -82,9 +82,13 @@ class Worker:
             for record in train(scorer, steps, step_count, recipe):
                 losses.append(record)
                 progress(len(losses) / step_count)
+            final_loss = full_data_loss(
+                scorer, pair_rows(pairs, rows), pairs["count"].to_numpy(), recipe.beta
+            )
             lora.save_pretrained(out, save_embedding_layers=False)
         pairs.to_parquet(out / "pairs.parquet")
         pd.DataFrame(losses).to_parquet(out / "losses.parquet")
+        pd.DataFrame({"final_loss": [final_loss]}).to_parquet(out / "fit.parquet")
         card = (
             f"A LoRA adapter that spiralign trained by DPO ({recipe.schedule} schedule) on synthetic "
             f"feedback from the audience {adapter.audience}.\n\n{self.design.survey.notice or ''}\n"
