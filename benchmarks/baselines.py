@@ -82,18 +82,17 @@ def plain_loop(model, pairs, recipe):
     weights = [weight for weight in model.adapter.parameters() if weight.requires_grad]
     optimiser = torch.optim.AdamW(weights, lr=recipe.learning_rate, weight_decay=0.0, fused=True)
     decay = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: 1 - step / len(steps))
-    losses = []
     for step in steps:
-        losses.append(0.0)
+        total = 0.0
         for pair in step:
             exchanges = model.chat.exchanges(pair.message, [pair.chosen, pair.rejected])
             with torch.no_grad(), model.bare():
                 reference = _pair_log_probs(model, exchanges)
             loss = dpo_loss(*(_pair_log_probs(model, exchanges) - reference), recipe.beta) / len(step)
             loss.backward()
-            losses[-1] += loss.item()
+            total += loss.item()
         torch.nn.utils.clip_grad_norm_(weights, recipe.max_grad_norm)
         optimiser.step()
         decay.step()
         optimiser.zero_grad()
-    return losses
+        yield total

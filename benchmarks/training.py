@@ -6,9 +6,13 @@ once for the whole workload is charged in proportion. docs/benchmarks.md has the
 """
 
 import argparse
+import resource
 import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
+from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
@@ -16,6 +20,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 import numpy as np
 import pandas as pd
 import torch
+from transformers import TrainerCallback
 
 from benchmarks.baselines import TextPair, plain_loop, trl_losses, trl_trainer
 from spiralign import load_survey
@@ -27,7 +32,7 @@ from spiralign.lm.checkpoint import find_checkpoint
 from spiralign.lm.dpo import train
 from spiralign.lm.loading import load_chat, load_model
 from spiralign.lm.recipe import Decoding, Recipe
-from spiralign.lm.schedule import Step, schedule
+from spiralign.lm.schedule import Step, pair_rows, schedule
 from spiralign.survey.questions import top_gap
 
 RECIPE = Recipe()
@@ -37,13 +42,13 @@ clock = time.perf_counter
 
 @dataclass
 class Workload:
-    pool: Questionnaire
+    prompts: list[Prompt]
     candidates: pd.DataFrame
     pairs: pd.DataFrame  # all the counted pairs of the questions that were drawn
     drawn: pd.DataFrame  # the pairs that are timed, in order
 
     def text(self):
-        messages = {prompt.question.id: prompt.message for prompt in self.pool.prompts}
+        messages = {prompt.question.id: prompt.message for prompt in self.prompts}
         replies = self.candidates.set_index(["question_id", "candidate"])["reply"].str.strip()
         return [
             TextPair(
@@ -55,8 +60,10 @@ class Workload:
         ]
 
 
-def draw_workload(model, survey, size, rng):
+def draw_workload(name, survey, steps, seed):
     """Draw pairs as a shuffle of the whole workload would, sampling candidates only where they are needed."""
+    model, survey, rng = load(name), load_survey(survey), np.random.default_rng(seed)
+    size = steps * RECIPE.pairs_per_step
     questions = top_gap((q for q in survey.questions if q.split == "train"), 500, *survey.groups[:2])
     audience = dict(zip(survey.groups, (0.9, 0.1), strict=False))
     prompts, candidates, pairs, drawn = {}, [], [], []
@@ -72,88 +79,110 @@ def draw_workload(model, survey, size, rng):
         for own in (known[known["question_id"] == question.id] for question in wanted):
             if len(own):
                 drawn.append(own.sample(weights="count", random_state=rng))
-    # Chosen and rejected both begin with the prefill, so the baselines train on the very same tokens.
-    pool = Questionnaire(model, list(prompts.values()), prefill=True)
-    return Workload(pool, pd.concat(candidates), known, pd.concat(drawn))
+    return Workload(list(prompts.values()), pd.concat(candidates), known, pd.concat(drawn))
 
 
-def time_trl(model, workload, **settings):
+def load(name):
+    checkpoint = find_checkpoint(name)
+    return load_model(checkpoint, load_chat(checkpoint, 1024), "float32", "cpu")
+
+
+def timed(steps, set_up_a_pair=0.0):
+    """`steps` has each step's pairs, loss and finishing time. The first step only warms up."""
+    pairs, losses, ends = zip(*steps, strict=True)
+    return {
+        "pairs_per_second": 1 / ((ends[-1] - ends[0]) / sum(pairs[1:]) + set_up_a_pair),
+        "peak_gib": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20,
+        "losses": losses,
+    }
+
+
+def time_trl(name, workload, **settings):
+    """TRL tokenises, and if asked scores the reference, once for all epochs."""
+    model, marks = load(name), []
+
+    class Marks(TrainerCallback):
+        def on_step_end(self, *_, **__):
+            marks.append(clock())
+
+        on_train_begin = on_step_end
+
     with model.new_adapter(RECIPE, seed=0) as adapter:
         started = clock()
         trainer = trl_trainer(adapter, model.chat.tokenizer, workload.text(), RECIPE, **settings)
-        set_up = clock() - started
+        trainer.add_callback(Marks)
         trainer.train()
-        seconds = clock() - started - set_up + set_up / RECIPE.epochs
-    model.network.activation_checkpointing_disable()
-    return len(workload.drawn) / seconds, trl_losses(trainer)
+    steps = [(RECIPE.pairs_per_step, *step) for step in zip(trl_losses(trainer), marks[1:], strict=True)]
+    return timed(steps, (marks[0] - started) / len(workload.drawn) / RECIPE.epochs)
 
 
-def time_plain(model, workload):
+def time_plain(name, workload):
+    model = load(name)
     with model.new_adapter(RECIPE, seed=0):
-        started = clock()
-        losses = plain_loop(model, workload.text(), RECIPE)
-        return len(workload.drawn) / (clock() - started), losses
+        return timed(
+            (RECIPE.pairs_per_step, loss, clock()) for loss in plain_loop(model, workload.text(), RECIPE)
+        )
 
 
-def time_ours(model, workload, rng):
-    """Both schedules, each charged its share of tokenising, packing and the reference pass."""
+def time_ours(name, workload, grouped=False):
+    """Tokenising, the trie and the reference pass are charged to one arm's pairs, though arms share them."""
+    model = load(name)
     started = clock()
-    scorer, rows = workload.pool.scorer(workload.candidates)
+    scorer, rows = Questionnaire(model, workload.prompts, prefill=True).scorer(workload.candidates)
     assert scorer.reference.any()
     set_up_a_pair = (clock() - started) / (workload.pairs["count"].sum() * RECIPE.epochs)
-
-    drawn = np.array(
-        [
-            (rows[p.question_id, p.chosen], rows[p.question_id, p.rejected])
-            for p in workload.drawn.itertuples()
+    if grouped:
+        steps = list(schedule(workload.pairs, rows, Recipe(schedule="grouped"), np.random.default_rng(0))[1])[
+            :6
         ]
-    )
-    paper = [
-        Step.merging(0, step, np.ones(len(step)))
-        for step in np.split(drawn, len(drawn) // RECIPE.pairs_per_step)
-    ]
-    _, grouped = schedule(workload.pairs, rows, Recipe(schedule="grouped", epochs=1), rng)
-    results = {}
-    for name, steps in (("paper", paper), ("grouped", list(grouped))):
-        with model.new_adapter(RECIPE, seed=0):
-            started = clock()
-            records = pd.DataFrame(train(scorer, steps, len(steps), RECIPE))
-            results[name] = (
-                1 / ((clock() - started) / records["pairs"].sum() + set_up_a_pair),
-                list(records["loss"]),
-            )
-    return results
+    else:
+        drawn = pair_rows(workload.drawn, rows).reshape(-1, RECIPE.pairs_per_step, 2)
+        steps = [Step.merging(0, step, np.ones(len(step))) for step in drawn]
+    with model.new_adapter(RECIPE, seed=0):
+        records = train(scorer, steps, len(steps), RECIPE)
+        return timed(((record["pairs"], record["loss"], clock()) for record in records), set_up_a_pair)
+
+
+CONTENDERS = {
+    "paper": time_ours,
+    "trl": time_trl,
+    "trl_fastest": partial(time_trl, activation_checkpointing=False, precompute_ref_log_probs=True),
+    "plain": time_plain,
+    "grouped": partial(time_ours, grouped=True),
+}
+
+
+def alone(job, *arguments):
+    """In a process of its own, so that no contender inherits another's memory or allocator settings."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(job, *arguments).result()
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--survey", default="practice")
-    parser.add_argument("--steps", type=int, default=3, help="optimiser steps to time")
+    parser.add_argument("--steps", type=int, default=2, help="optimiser steps to time, after one to warm up")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
 
-    checkpoint, rng = find_checkpoint(options.model), np.random.default_rng(options.seed)
-    model = load_model(checkpoint, load_chat(checkpoint, 1024), "float32", "cpu")
     print("Sampling candidates", file=sys.stderr)
-    workload = draw_workload(model, load_survey(options.survey), options.steps * RECIPE.pairs_per_step, rng)
-    print("Timing spiralign, the plain loop and TRL", file=sys.stderr)
-    results = time_ours(model, workload, rng)
-    results["plain"] = time_plain(model, workload)
-    results["trl_fastest"] = time_trl(
-        model, workload, activation_checkpointing=False, precompute_ref_log_probs=True
-    )
-    results["trl"] = time_trl(model, workload)
+    workload = alone(draw_workload, options.model, options.survey, options.steps + 1, options.seed)
+    results = {}
+    for name, job in CONTENDERS.items():
+        print(f"Timing {name}", file=sys.stderr)
+        results[name] = alone(job, options.model, workload)
 
-    rates = {name: rate for name, (rate, _) in results.items()}
-    figures = {f"{name}_pairs_per_second": rate for name, rate in rates.items()}
+    rates = {name: result["pairs_per_second"] for name, result in results.items()}
+    figures = {
+        f"{name}_{key}": results[name][key] for key in ("pairs_per_second", "peak_gib") for name in results
+    }
     figures |= {f"paper_vs_{name}": rates["paper"] / rates[name] for name in ("trl", "trl_fastest", "plain")}
     figures["grouped_pair_rate_vs_trl"] = rates["grouped"] / rates["trl"]
-    figures["largest_loss_difference_from_trl"] = np.abs(
-        np.subtract(results["paper"][1], results["trl"][1])
-    ).max()
-    figures |= {"pairs_timed": len(workload.drawn), "threads": torch.get_num_threads()}
+    differences = np.subtract(results["paper"]["losses"], results["trl"]["losses"])
+    figures["largest_loss_difference_from_trl"] = np.abs(differences).max()
+    figures["threads"] = torch.get_num_threads()
     if options.json:
         print_json(vars(options) | figures)
     else:

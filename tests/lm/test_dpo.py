@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 
 from benchmarks.baselines import TextPair, plain_loop, trl_losses, trl_trainer
 from spiralign import InputError
-from spiralign.lm.dpo import accumulate_gradient, train
+from spiralign.lm.dpo import accumulate_gradient, full_data_loss, train
 from spiralign.lm.model import LanguageModel
 from spiralign.lm.recipe import Recipe
-from spiralign.lm.schedule import schedule
+from spiralign.lm.schedule import pair_rows, schedule
 from spiralign.lm.scoring import Scorer
 from tests.tiny import move_off_reference, plain_log_prob, tiny_model, trainable
 
@@ -128,7 +128,7 @@ def test_top_layers_and_a_tight_length_limit_also_give_trls_updates(tokenizer):
 def test_the_benchmarks_plain_loop_does_the_same_training(tokenizer):
     model, recipe = tiny_model(tokenizer), RECIPE.model_copy(update={"epochs": 1})
     with model.new_adapter(recipe, seed=0):
-        losses = plain_loop(model, as_text(steps_of(recipe)[0]), recipe)
+        losses = list(plain_loop(model, as_text(steps_of(recipe)[0]), recipe))
     np.testing.assert_allclose(losses, ours(model, recipe)[0], atol=1e-5)
 
 
@@ -160,6 +160,8 @@ def test_both_schedules_have_the_full_data_loss_and_gradient(tokenizer, changes,
             loss += share * accumulate_gradient(scorer, step, recipe.beta)
             gradient += flat(weight.grad for weight in weights) * share
             model.network.zero_grad()
+        at_once = full_data_loss(scorer, pair_rows(PAIRS, ROWS), PAIRS["count"], recipe.beta)
+    assert at_once == pytest.approx(expected.item(), abs=1e-5)
     assert abs(expected.item() - math.log(2)) > 0.01
     assert loss == pytest.approx(expected.item(), abs=1e-5)
     assert distance(gradient, expected_gradient) < 1e-4

@@ -55,7 +55,7 @@ def test_packs_take_every_sequence_once_within_the_budget(rows, budget):
 def test_keys_per_query_do_not_grow_with_the_pack():
     trie = Trie([(0, first, *range(30)) for first in range(300)])
     blocks = Blocks(trie, trie.inputs(range(300)), torch.float32, torch.device("cpu"))
-    assert blocks.mask(None).shape[-1] <= 64 + 32
+    assert max(blocks.key_counts) <= 64 + 32
 
 
 @settings(max_examples=25)

@@ -18,6 +18,7 @@ from transformers import AttentionInterface
 from spiralign.lm.trie import Trie
 
 _NAME = "spiralign_trie"
+_BLOCK = {"cpu": 64, "cuda": 1024}  # nodes; a GPU pays for each call, and hardly for masked keys
 
 
 class Blocks:
@@ -25,32 +26,26 @@ class Blocks:
 
     def __init__(self, trie: Trie, nodes: np.ndarray, dtype: torch.dtype, device: torch.device) -> None:
         # Longer paths get larger blocks, since every block copies its ancestors' keys.
-        self.count = -(-len(nodes) // max(64, int(trie.depths[nodes].max()) // 4))
-        self.size = -(-len(nodes) // self.count)
-        # The last block is filled up with repeats of the last node, whose outputs are dropped.
-        queries = np.minimum(np.arange(self.count * self.size), len(nodes) - 1).reshape(self.count, -1)
-        lists = [
-            np.union1d(np.flatnonzero(trie.sees(nodes[block[0]], nodes[: block[0]])), block)
-            for block in queries
-        ]
-        keys = np.zeros((self.count, max(map(len, lists))), dtype=np.int64)
-        real = np.zeros(keys.shape, dtype=bool)
-        for block, listed in enumerate(lists):
-            keys[block, : len(listed)], real[block, : len(listed)] = listed, True
+        size = max(_BLOCK[device.type], int(trie.depths[nodes].max()) // 4)
+        queries = np.array_split(np.arange(len(nodes)), -(-len(nodes) // size))
+        keys = [np.append(np.flatnonzero(trie.sees(nodes[own[0]], nodes[: own[0]])), own) for own in queries]
+        self.query_counts, self.key_counts = [*map(len, queries)], [*map(len, keys)]
+        self.keys = torch.as_tensor(np.concatenate(keys), device=device)
+        self._pairs = [(nodes[own, None], nodes[read]) for own, read in zip(queries, keys, strict=True)]
+        self._masks: dict[int | None, list[Tensor]] = {}
+        self._trie, self._dtype = trie, dtype
 
-        query_nodes, key_nodes = nodes[queries][:, None, :, None], nodes[keys][:, None, None, :]
-        self._visible = trie.sees(query_nodes, key_nodes) & real[:, None, None, :]
-        self._distance = trie.depths[query_nodes] - trie.depths[key_nodes]
-        self._masks: dict[int | None, Tensor] = {}
-        self._dtype = dtype
-        self.keys = torch.as_tensor(keys.ravel(), device=device)
+    def _mask(self, queries: np.ndarray, keys: np.ndarray, window: int | None) -> Tensor:
+        visible = self._trie.sees(queries, keys)
+        if window is not None:
+            visible &= self._trie.depths[queries] - self._trie.depths[keys] < window
+        mask = torch.where(torch.as_tensor(visible), 0.0, torch.finfo(self._dtype).min)
+        return mask.to(self.keys.device, self._dtype)[None, None]
 
-    def mask(self, window: int | None) -> Tensor:
-        """Additive, [blocks, 1, queries, keys]. A sliding window is measured along the path."""
+    def masks(self, window: int | None) -> list[Tensor]:
+        """For each block, additive, [1, 1, queries, keys]. A sliding window is measured along the path."""
         if window not in self._masks:
-            visible = self._visible if window is None else self._visible & (self._distance < window)
-            mask = torch.where(torch.as_tensor(visible), 0.0, torch.finfo(self._dtype).min)
-            self._masks[window] = mask.to(self.keys.device, self._dtype)
+            self._masks[window] = [self._mask(queries, keys, window) for queries, keys in self._pairs]
         return self._masks[window]
 
 
@@ -72,21 +67,24 @@ def _attend(
     **options: Any,
 ) -> tuple[Tensor, None]:
     """Transformers' attention interface: [1, heads, nodes, width] in, [1, nodes, heads, width] out."""
-    nodes = query.shape[2]
-    query = functional.pad(query[0].transpose(0, 1), (0, 0, 0, 0, 0, blocks.count * blocks.size - nodes))
-    key, value = (states[0].transpose(0, 1).index_select(0, blocks.keys) for states in (key, value))
-    query, key, value = (
-        rows.unflatten(0, (blocks.count, -1)).transpose(1, 2) for rows in (query, key, value)
+    # Cutting and gathering whole rows, in the layout that the projections gave, makes the copies contiguous.
+    queries = query.transpose(1, 2).split(blocks.query_counts, 1)
+    keys, values = (
+        states.transpose(1, 2).index_select(1, blocks.keys).split(blocks.key_counts, 1)
+        for states in (key, value)
     )
-    mask = blocks.mask(_window(module))
-    if options.get("softcap") is None and options.get("s_aux") is None:
-        output = functional.scaled_dot_product_attention(
-            query, key, value, mask, scale=options.get("scaling"), enable_gqa=True
-        ).transpose(1, 2)
-    else:  # capped scores and attention sinks exist only in the architecture's own code
-        eager = sys.modules[type(module).__module__].eager_attention_forward
-        output, _ = eager(module, query, key, value, mask, **options)
-    return output.flatten(0, 1)[None, :nodes], None
+    outputs = []
+    for *rows, mask in zip(queries, keys, values, blocks.masks(_window(module)), strict=True):
+        query, key, value = (part.transpose(1, 2) for part in rows)
+        if options.get("softcap") is None and options.get("s_aux") is None:
+            output = functional.scaled_dot_product_attention(
+                query, key, value, mask, scale=options.get("scaling"), enable_gqa=True
+            ).transpose(1, 2)
+        else:  # capped scores and attention sinks exist only in the architecture's own code
+            eager = sys.modules[type(module).__module__].eager_attention_forward
+            output, _ = eager(module, query, key, value, mask, **options)
+        outputs.append(output)
+    return torch.cat(outputs, 1), None
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from spiralign.errors import InputError, suggestion
 from spiralign.lm.chat import Chat
 from spiralign.lm.recipe import Recipe
 
-_ACTIVATION_BYTES = 2**30  # for one pack on a CPU
+_ACTIVATION_BYTES = 2 * 2**30  # for one pack on a CPU
 
 
 class LanguageModel:
@@ -42,7 +42,7 @@ class LanguageModel:
         )
         if self.device.type == "cuda":
             return max(256, min(8192, torch.cuda.mem_get_info(self.device)[1] // 8 // token_bytes))
-        return max(256, min(1024, _ACTIVATION_BYTES // token_bytes))
+        return max(256, min(1400, _ACTIVATION_BYTES // token_bytes))
 
     def check_modules(self, recipe: Recipe) -> None:
         known = {

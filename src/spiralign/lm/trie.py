@@ -48,14 +48,17 @@ class Trie:
 
         Yields indices into `bundles`. A pack has at most `budget` nodes, unless it is a single bundle.
         """
+        # Packs of even size keep every matrix product large enough to run at full speed.
+        total = len(self.inputs(bundles.ravel()))
+        left = -(-total // budget)
+        even = total / left
         pack: list[int] = []
         nodes: set[int] = set()
         for index in np.argsort([self.paths[bundle[0]][-1] for bundle in bundles], kind="stable"):
             needed = set(self.inputs(bundles[index]).tolist())
-            if pack and len(nodes) + len(needed - nodes) > budget:
+            if pack and (len(nodes) + len(needed - nodes) > budget or (left > 1 and len(nodes) >= even)):
                 yield np.array(pack)
-                pack, nodes = [], set()
+                pack, nodes, left = [], set(), left - 1
             pack.append(int(index))
             nodes |= needed
-        if pack:
-            yield np.array(pack)
+        yield np.array(pack)
