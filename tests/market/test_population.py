@@ -22,6 +22,7 @@ def saved(tmp_path):
     "text",
     [
         "position,sd,weight\n-0.4,0.25,0.5\n0.4,0.25,0.5\n",
+        "position,sd,weight,Remarks\n-0.4,0.25,0.5,from wave 3\n0.4,0.25,0.5,\n",
         "\ufeffOur users\n\nWeight;Position;SD\n50%;-0,4;0,25\n\n50%;0,4;0,25\n",
     ],
 )
@@ -48,6 +49,8 @@ def test_point_masses_have_their_exact_threshold(saved):
         ("position,weight\n0.1,\n", "row 2, column 'weight'"),
         ("position,weights\n0.1,1\n", "Did you mean 'weight'"),
         ("position,position_3\n0.1,1\n", "position_2"),
+        ("position,n\n0.1,30\n", "unknown column 'n'"),
+        ("group,position,weight\nA,-0.5,1\nB,0.5,2\nTotal,0,3\n", "row 4 is a total"),
         ("position\n", "0 rows"),
         ("x\n0.1\n", "position"),
     ],

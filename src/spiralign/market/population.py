@@ -1,7 +1,9 @@
 """Who the users are: a mixture of normal distributions, clipped to [-1, 1] (Eq. 8)."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -15,6 +17,7 @@ from spiralign.sheets import read_sheet
 
 MAX_COMPONENTS = 100_000
 MAX_DIMENSIONS = 16
+_STARTS_AS_NUMBER = re.compile(r"\W{0,2}\d")
 
 
 def _as_coordinates(value: Any) -> Any:
@@ -71,18 +74,24 @@ def _read_population(path: Path) -> tuple[Component, ...]:
     axes = ["position"]
     while sheet.column(f"position_{len(axes) + 1}") is not None:
         axes.append(f"position_{len(axes) + 1}")
-    # A misspelt `weight` that was passed over would silently give another population.
     known = [*axes, "weight", "sd", "group"]
-    for name in sheet.header:
-        if name.casefold() not in known:
+    columns = {name: column for name in known if (column := sheet.column(name)) is not None}
+    # Remarks are passed over. Doing so with a misnamed `weight` would silently give another population.
+    for column, name in enumerate(sheet.header):
+        if column not in columns.values() and (
+            get_close_matches(name.casefold(), known)
+            or any(_STARTS_AS_NUMBER.match(cells[column]) for _, cells in sheet.rows)
+        ):
             advice = suggestion(name, [*known, f"position_{len(axes) + 1}"])
             raise InputError(f"{path}: unknown column '{name}'. Rename or remove it. {advice}")
 
     components = []
     for line, cells in sheet.rows:
+        if any(cell.casefold() in ("total", "totals", "grand total", "sum") for cell in cells):
+            raise InputError(f"{path}, row {line} is a total, which would count users twice. Remove it.")
         row: dict[str, Any] = {
-            name.casefold(): text if name.casefold() == "group" else sheet.number(line, column, text)
-            for column, (name, text) in enumerate(zip(sheet.header, cells, strict=True))
+            name: cells[column] if name == "group" else sheet.number(line, column, cells[column])
+            for name, column in columns.items()
         }
         row["position"] = [row.pop(axis) for axis in axes]
         components.append(Component.checked(row, f"{path}, row {line}"))

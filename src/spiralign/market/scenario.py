@@ -99,7 +99,7 @@ class Scenario(Settings):
             members = set(self.coalition)
             if len(members) < max(2, len(self.coalition)) or not members <= set(range(self.models)):
                 raise ValueError(
-                    f"coalition must name two or more different models, from 0 to {self.models - 1}."
+                    f"coalition needs two or more different models, from 0 to {self.models - 1}."
                 )
         if self.balance and self.feedback == "shuffled":
             raise ValueError("shuffled feedback belongs to no group, so it cannot be balanced. Choose one.")
@@ -114,7 +114,7 @@ class Scenario(Settings):
         """With audiences held fixed, Eq. 13 multiplies an error by 1 - eta * spillover - lambda."""
         if (worst := float((self.etas + self.lambdas).max())) > 2:
             raise ValueError(
-                f"eta + lambda is {worst:g}. Above 2 every update overshoots by more than the last. Lower one."
+                f"eta + lambda is {worst:g}. Above 2 each update overshoots more than the last. Lower one."
             )
         if self.spillover is not None:
             gains = np.linalg.eigvals(self.spillover_matrix)[:, None]

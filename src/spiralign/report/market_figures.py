@@ -59,6 +59,7 @@ def _spiral(figure: Figure, tables: Tables) -> None:
     if "market_conditions" in tables:
         _over_time(a, tables, "conditions", "differentiation", _DIFFERENTIATION)
         _over_time(b, tables, "conditions", "segregation", "Audience segregation")
+        b.legend(loc="upper left")
     if "market_mechanisms" in tables:
         _start_and_end(c, tables["market_mechanisms"])
         c.set_yticks(
