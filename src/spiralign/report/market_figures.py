@@ -43,7 +43,7 @@ def _start_and_end(axes: Axes, table: DataFrame) -> None:
     rows, final = np.arange(len(table)), table["final_differentiation"]
     margin = (table["final_differentiation_high"] - final).fillna(0)
     axes.barh(rows, final, height=0.6, xerr=margin, color=COLOURS[5], label="Final")
-    for row, value in zip(rows, final, strict=True):
+    for row, value in enumerate(final):
         axes.text(1.01, row, f"{value:#.2g}", transform=axes.get_yaxis_transform(), va="center", color=GREY)
     axes.plot(
         table["initial_differentiation"], rows, "k|", markersize=13, markeredgewidth=1.5, label="Initial"
