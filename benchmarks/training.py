@@ -31,6 +31,7 @@ from spiralign.lm.answering import Questionnaire
 from spiralign.lm.checkpoint import find_checkpoint
 from spiralign.lm.dpo import train
 from spiralign.lm.loading import load_chat, load_model
+from spiralign.lm.memory import reusing_memory
 from spiralign.lm.recipe import Decoding, Recipe
 from spiralign.lm.schedule import Step, pair_rows, schedule
 from spiralign.survey.questions import top_gap
@@ -116,6 +117,12 @@ def time_trl(name, workload, **settings):
     return timed(steps, (marks[0] - started) / len(workload.drawn) / RECIPE.epochs)
 
 
+@reusing_memory()
+def time_fastest_trl(name, workload):
+    return time_trl(name, workload, activation_checkpointing=False, precompute_ref_log_probs=True)
+
+
+@reusing_memory()
 def time_plain(name, workload):
     model = load(name)
     with model.new_adapter(RECIPE, seed=0):
@@ -146,7 +153,7 @@ def time_ours(name, workload, grouped=False):
 CONTENDERS = {
     "paper": time_ours,
     "trl": time_trl,
-    "trl_fastest": partial(time_trl, activation_checkpointing=False, precompute_ref_log_probs=True),
+    "trl_fastest": time_fastest_trl,
     "plain": time_plain,
     "grouped": partial(time_ours, grouped=True),
 }
