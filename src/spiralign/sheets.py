@@ -4,6 +4,7 @@ import csv
 import io
 import math
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,6 +30,9 @@ class Sheet:
 
     def place(self, line: int, column: int) -> str:
         return f"{self.path}, row {line}, column '{self.header[column]}'"
+
+    def has_numbers(self, column: int) -> bool:
+        return any(_NUMBER.match(cells[column]) for _, cells in self.rows)
 
     def number(self, line: int, column: int, text: str) -> float:
         """Read a cell with a decimal point or comma. A percentage comes back as a fraction."""
@@ -71,7 +75,7 @@ def _find_header(text: str, required: Sequence[str]) -> tuple[str, int] | None:
 def read_sheet(path: Path | str, required: Sequence[str]) -> Sheet:
     """Read the table under the header that names the `required` columns, leaving out blank rows."""
     path = Path(path)
-    text = read_text(path)
+    text = unicodedata.normalize("NFC", read_text(path))
     if not (found := _find_header(text, required)):
         raise InputError(f"{path}: found no header row with the columns {', '.join(required)}.")
     separator, above = found

@@ -38,6 +38,9 @@ def test_a_clean_table(load):
     [
         "\ufeff" + CLEAN.replace(",", ";").replace("0.", "0,").replace("\n", "\r\n"),
         CLEAN.replace(",", "\t"),
+        CLEAN.replace("Ö", "O\u0308"),
+        CLEAN.replace("\n", ",checked in wave 2\n"),
+        CLEAN.replace("dam,Should the dam be raised?,No", "DAM,Should the dam be raised?,No"),
         CLEAN.replace(",", " , ").replace("\n", ",,\n"),
         'Harbour poll, "spring\n\n'
         + CLEAN.replace("id,question", "ID,Question").replace("65\n", "65\n,,,,\n"),
@@ -55,6 +58,8 @@ def test_a_table_as_people_save_it_equals_the_clean_one(load, saved):
     ("old", "new", "message"),
     [
         ("0.2,", "a fifth,", "row 3, column 'Blue': 'a fifth' is not a number"),
+        ("No,0.2,0.65", "Total,100,100", "row 3, column 'option': a total is no option"),
+        (CLEAN[CLEAN.index("0.8") :], "many,0.3\n,,No,few,0.7", "row 2, column 'Blue': 'many' is not"),
         ("0.2,", "nan,", "'nan' is not a number"),
         ("0.2,", ",", "row 3, column 'Blue': the cell is empty"),
         ("0.2,", "-0.2,", "cannot be negative"),

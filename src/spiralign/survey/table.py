@@ -20,6 +20,7 @@ def _rows_by_id(sheet: Sheet) -> dict[str, Rows]:
     """A row with neither id nor wording continues the question above, as merged cells are saved."""
     id_, text, option = (cast(int, sheet.column(name)) for name in _REQUIRED)
     rows = defaultdict(list)
+    spelling: dict[str, str] = {}
     current = ""
     for line, cells in sheet.rows:
         current = cells[id_] or ("" if cells[text] else current)
@@ -28,7 +29,9 @@ def _rows_by_id(sheet: Sheet) -> dict[str, Rows]:
                 raise InputError(
                     f"{sheet.place(line, column)}: the cell is empty. Fill it or delete the row."
                 )
-        rows[current].append((line, cells))
+        if cells[option].casefold() in ("total", "sum"):
+            raise InputError(f"{sheet.place(line, option)}: a total is no option. Delete the row.")
+        rows[spelling.setdefault(current.casefold(), current)].append((line, cells))
     return dict(rows)
 
 
@@ -104,17 +107,23 @@ def _refuse_leaks(path: Path, questions: Sequence[Question]) -> None:
             )
 
 
-def read_survey_table(path: Path) -> Survey:
-    sheet = read_sheet(path, _REQUIRED)
+def _share_columns(sheet: Sheet) -> dict[str, int]:
     columns = {
         OVERALL if name.casefold() == OVERALL else name: column
         for column, name in enumerate(sheet.header)
         if name.casefold() not in _NOT_SHARES
     }
-    groups = tuple(name for name in columns if name != OVERALL)
-    if len(groups) < 2:
-        raise InputError(f"{path}: a survey table needs a column of shares for each of at least two groups.")
+    if len(columns.keys() - {OVERALL}) < 2:
+        raise InputError(f"{sheet.path}: a survey table needs a column of shares for at least two groups.")
+    # A column without a single number holds remarks, unless the table needs it as a group.
+    numeric = {name: column for name, column in columns.items() if sheet.has_numbers(column)}
+    return numeric if len(numeric.keys() - {OVERALL}) >= 2 else columns
 
+
+def read_survey_table(path: Path) -> Survey:
+    sheet = read_sheet(path, _REQUIRED)
+    columns = _share_columns(sheet)
+    groups = tuple(name for name in columns if name != OVERALL)
     questions, skipped = [], []
     for id_, rows in _rows_by_id(sheet).items():
         if not (text := _one_value(sheet, rows, "question")):
