@@ -1,6 +1,6 @@
 """Putting a list of prompts to a model, in either answer style."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import accumulate
 
@@ -15,7 +15,7 @@ from spiralign.lm.model import LanguageModel
 from spiralign.lm.recipe import Decoding
 from spiralign.lm.sampling import draw, generate
 from spiralign.lm.schedule import Rows
-from spiralign.lm.scoring import Scorer
+from spiralign.lm.scoring import Progress, Scorer, unwatched
 
 Replies = Iterator[tuple[int, list[tuple[str, Answer]]]]
 
@@ -55,31 +55,29 @@ class Questionnaire:
         ]
         return Scorer(self.model, exchanges)
 
-    def _pick(self, decoding: Decoding, rng: np.random.Generator) -> Replies:
+    def _pick(self, decoding: Decoding, rng: np.random.Generator, progress: Progress) -> Replies:
         """The text style: the model chooses among the options' words by their likelihood."""
-        by_prompt = np.split(self._options.reply_log_probs(), self._first_rows[1:-1])
+        by_prompt = np.split(self._options.reply_log_probs(progress), self._first_rows[1:-1])
         for index, (prompt, log_probs) in enumerate(zip(self.prompts, by_prompt, strict=True)):
             logits = torch.as_tensor(log_probs).expand(decoding.count, -1)
             picks = draw(logits, torch.as_tensor(rng.random(decoding.count)), decoding).tolist()
             yield index, [(_option_replies(prompt)[pick], Answer("answered", pick)) for pick in picks]
 
-    def _write(self, decoding: Decoding, rng: np.random.Generator) -> Replies:
+    def _write(self, decoding: Decoding, rng: np.random.Generator, progress: Progress) -> Replies:
         """The letter style: the model writes freely, and the parser reads its choice."""
         openings = [_opening(prompt, self.prefill) for prompt in self.prompts]
         tokens = list(map(self.model.chat.prompt, (prompt.message for prompt in self.prompts), openings))
-        for index, continuations in generate(self.model, tokens, decoding, rng):
+        for done, (index, continuations) in enumerate(generate(self.model, tokens, decoding, rng), 1):
+            progress(done / len(tokens))
             options = self.prompts[index].options
             texts = [(openings[index] + each.text, each.cut_off) for each in continuations]
             yield index, [(text, parse_answer(text, options, cut_off=cut_off)) for text, cut_off in texts]
 
     def ask(
-        self, decoding: Decoding, rng: np.random.Generator, progress: Callable[[float], None] = lambda _: None
+        self, decoding: Decoding, rng: np.random.Generator, progress: Progress = unwatched
     ) -> pd.DataFrame:
         """One row a reply, in the prompts' order. `option` counts in the survey's order, from 0."""
-        replies = {}
-        for index, found in (self._pick if self._by_likelihood else self._write)(decoding, rng):
-            replies[index] = found
-            progress(len(replies) / len(self.prompts))
+        replies = dict((self._pick if self._by_likelihood else self._write)(decoding, rng, progress))
         return pd.DataFrame(
             {
                 "question_id": prompt.question.id,

@@ -1,6 +1,6 @@
 """Log-probabilities of replies, with every shared prefix computed once."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from typing import Any
@@ -13,6 +13,13 @@ from spiralign.lm.attention import Blocks, trie_attention
 from spiralign.lm.chat import Exchange
 from spiralign.lm.model import LanguageModel
 from spiralign.lm.trie import Trie
+
+Progress = Callable[[float], None]
+"""Is told the fraction done."""
+
+
+def unwatched(done: float) -> None:
+    pass
 
 
 @contextmanager
@@ -67,6 +74,8 @@ class Scorer:
         self.trie = Trie([exchange.tokens for exchange in exchanges])
         self.reply_starts = np.array([exchange.reply_start for exchange in exchanges])
         self._packs = list(self.trie.packs(np.arange(len(exchanges))[:, None], model.pack_budget))
+        self._frozen = model.frozen_layers if model.packable else 0
+        self._states: Tensor | None = None
 
     def _tensor(self, values: np.ndarray) -> Tensor:
         return torch.as_tensor(values, device=self.model.device)
@@ -91,19 +100,18 @@ class Scorer:
             logits = network(input_ids=self._tensor(self.trie.tokens[nodes])[None], **inputs).logits[0]
         return (logits if len(logits) == len(keep) else logits[keep]).float()
 
-    @cached_property
-    @torch.no_grad()
-    def _frozen_states(self) -> Tensor:
+    def _run_frozen_layers(self, progress: Progress) -> Tensor:
         """What the layers that no adapter touches make of each node: [nodes, hidden]."""
-        model, frozen = self.model, self.model.frozen_layers
+        model = self.model
         states = torch.zeros(len(self.trie.tokens), model.width, dtype=model.dtype, device=model.device)
         outputs: list[Tensor] = []
-        hook = model.layers[frozen - 1].register_forward_hook(lambda _, __, output: outputs.append(output))
-        with hook, _bypassed(model.layers[frozen:]):
-            for rows in self._packs:
+        hook = model.layers[self._frozen - 1].register_forward_hook(lambda _, __, out: outputs.append(out))
+        with hook, _bypassed(model.layers[self._frozen :]):
+            for done, rows in enumerate(self._packs, 1):
                 nodes = self.trie.inputs(rows)
                 self._logits(nodes, np.zeros(1, dtype=np.int64))
                 states[self._tensor(nodes)] = outputs.pop()[0]
+                progress(done / len(self._packs))
         return states
 
     def _node_log_probs(self, rows: np.ndarray, scored: np.ndarray) -> Tensor:
@@ -118,9 +126,8 @@ class Scorer:
 
         nodes = self.trie.inputs(rows)
         parents, parent_of = np.unique(self.trie.parents[scored], return_inverse=True)
-        frozen = self.model.frozen_layers if self.model.packable else 0
-        states = self._frozen_states[self._tensor(nodes)][None] if frozen else None
-        with _bypassed(self.model.layers[:frozen], states):
+        states = None if self._states is None else self._states[self._tensor(nodes)][None]
+        with _bypassed([] if states is None else self.model.layers[: self._frozen], states):
             logits = self._logits(nodes, np.searchsorted(nodes, parents))
         return _TokenLogProbs.apply(logits, self._tensor(parent_of), self._tensor(self.trie.tokens[scored]))
 
@@ -138,12 +145,17 @@ class Scorer:
         return sums.index_put((self._tensor(owners),), ratios[self._tensor(index)], accumulate=True)
 
     @torch.no_grad()
-    def token_log_probs(self) -> np.ndarray:
+    def token_log_probs(self, progress: Progress = unwatched) -> np.ndarray:
         """The log-probability of every reply token, by node. Every adapter gets the same packs."""
+        share = 0.0
+        if self._frozen and self._states is None:
+            share = self._frozen / len(self.model.layers)
+            self._states = self._run_frozen_layers(lambda done: progress(share * done))
         log_probs = np.zeros(len(self.trie.tokens), dtype=np.float32)
-        for rows in self._packs:
+        for done, rows in enumerate(self._packs, 1):
             scored = np.unique(self._tails(rows, self.reply_starts[rows])[0])
             log_probs[scored] = self._node_log_probs(rows, scored).cpu().numpy()
+            progress(share + (1 - share) * done / len(self._packs))
         return log_probs
 
     @cached_property
@@ -157,5 +169,8 @@ class Scorer:
         nodes, owners = self._tails(np.arange(len(self.reply_starts)), self.reply_starts)
         return np.bincount(owners, by_node[nodes])
 
-    def reply_log_probs(self) -> np.ndarray:
-        return self.by_reply(self.token_log_probs() if self.model.adapter else self.reference)
+    def reply_log_probs(self, progress: Progress = unwatched) -> np.ndarray:
+        by_node = self.token_log_probs(progress)
+        if not self.model.adapter:
+            self.reference = by_node
+        return self.by_reply(by_node)

@@ -96,9 +96,7 @@ def sensitivity(
     of two. Each sample is the mean of 4 replications, unless `scenario` or `changes` says otherwise.
     """
     if not find_spec("SALib"):
-        raise InputError(
-            "Sensitivity analysis needs SALib. Install it with: pip install 'spiralign[sensitivity]'"
-        )
+        raise InputError("Sensitivity analysis needs SALib. Install it with: pip install SALib")
     if outcome not in (known := (*OUTCOMES, "amplification")):
         raise InputError(f"Unknown outcome '{outcome}'. {suggestion(outcome, known)}")
     if not 4 <= samples <= MAX_SAMPLES or samples & (samples - 1):

@@ -2,7 +2,6 @@
 
 import json
 import time
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -16,11 +15,9 @@ from spiralign.lm.dpo import full_data_loss, train
 from spiralign.lm.model import LanguageModel
 from spiralign.lm.recipe import Decoding
 from spiralign.lm.schedule import Rows, pair_rows, schedule
-from spiralign.lm.scoring import Scorer
+from spiralign.lm.scoring import Progress, Scorer
 from spiralign.study.design import CANDIDATES, FEEDBACK, TRAINING, Design
 from spiralign.study.tasks import Task
-
-Progress = Callable[[float], None]
 
 
 def _why_no_pairs(candidates: pd.DataFrame) -> str:
