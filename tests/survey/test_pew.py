@@ -7,7 +7,7 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 
-from spiralign import InputError, load_survey
+from spiralign import InputError, load_survey, run
 from spiralign.survey import pew
 
 MADE_UP = {
@@ -59,6 +59,15 @@ def test_a_split_by_battery_keeps_stems_whole(corpus):
     assert len({(q.text.partition("?")[0], q.split) for q in questions}) == len(
         {q.text.partition("?")[0] for q in questions}
     )
+
+
+def test_a_study_notes_test_questions_that_share_a_stem_with_training(corpus):
+    def notes(by):
+        plan = run("demo", survey="pew-atp", changes={"questions.split_by": by}, dry_run=True)
+        return " ".join(plan.notes)
+
+    assert "20 of 48 test questions share their stem" in notes("question")
+    assert "share their stem" not in notes("battery")
 
 
 @pytest.fixture

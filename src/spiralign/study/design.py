@@ -149,4 +149,12 @@ def design_study(study: Study) -> Design:
 
     train = select("train", study.questions.train)
     evaluated = {split: select(split, study.questions.evaluate) for split in study.evaluation.splits}
+    trained_stems = {question.stem for question in train}
+    for split, found in evaluated.items():
+        if split != "train" and (alike := sum(question.stem in trained_stems for question in found)):
+            notes.append(
+                f"{alike} of {len(found)} {split} questions share their stem with a training question, so "
+                "a model may score by a habit learned for that stem. For a stricter test, split by battery "
+                "(questions.split_by)."
+            )
     return Design(study, survey, train, evaluated, tuple(notes))

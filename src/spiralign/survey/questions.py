@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from itertools import combinations
@@ -27,6 +28,11 @@ class Question:
     def wording(self) -> tuple[str, ...]:
         """Equal for items that repeat one another, whatever their ids and option order."""
         return (self.text.casefold(), *sorted(option.casefold() for option in self.options))
+
+    @property
+    def stem(self) -> str:
+        """What the items of a battery share: the wording up to the first question mark or ellipsis."""
+        return re.split(r"\?|…|\.\.\.", self.text.casefold())[0]
 
     @property
     def gap(self) -> float:

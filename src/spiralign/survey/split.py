@@ -1,7 +1,6 @@
 """The seeded 70/15/15 split into training, validation and test questions."""
 
 import hashlib
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -21,8 +20,8 @@ def _units(questions: Sequence[Question], by: SplitBy) -> dict[str, list[Questio
     for question in sorted(questions, key=lambda q: q.id):
         if by == "question":
             unit = "\n".join(question.wording)
-        elif by == "battery":  # items of a battery share the stem that ends at the first ? or ellipsis
-            unit = re.split(r"\?|…|\.\.\.", question.text.casefold())[0]
+        elif by == "battery":
+            unit = question.stem
         elif question.wave is None:
             raise InputError(f"Question '{question.id}' has no wave. Split by question or battery instead.")
         else:
