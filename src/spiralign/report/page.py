@@ -22,7 +22,9 @@ def _cell(value: Any) -> str:
         return "n/a"
     if pd.api.types.is_bool(value):
         return "yes" if value else "no"
-    return f"{value:.3f}" if isinstance(value, float) else str(value)
+    if isinstance(value, float):
+        return f"{value:.{4 if 0 < abs(value) < 0.01 else 3}f}"
+    return str(value)
 
 
 def _examples(tables: Tables) -> pd.DataFrame:
