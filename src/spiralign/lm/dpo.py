@@ -34,7 +34,7 @@ def _parting(a: np.ndarray, b: np.ndarray) -> int:
 
 def accumulate_gradient(scorer: Scorer, step: Step, beta: float) -> float:
     """Add the gradient of the step's mean loss to the adapter, a pack at a time. Returns that loss."""
-    reference, paths = scorer.reference, scorer.trie.paths
+    paths = scorer.trie.paths
     # What chosen and rejected share cancels in the loss, so scoring starts where they part.
     starts = np.array([_parting(paths[chosen], paths[rejected]) for chosen, rejected in step.pairs])
     weights = torch.as_tensor(
@@ -42,7 +42,7 @@ def accumulate_gradient(scorer: Scorer, step: Step, beta: float) -> float:
     )
     total = 0.0
     for pack in scorer.trie.packs(step.pairs, scorer.model.pack_budget):
-        ratios = scorer.log_ratios(step.pairs[pack].ravel(), starts[pack].repeat(2), reference)
+        ratios = scorer.log_ratios(step.pairs[pack].ravel(), starts[pack].repeat(2))
         chosen, rejected = ratios.view(-1, 2).unbind(1)
         loss = dpo_loss(chosen, rejected, beta) @ weights[pack]
         loss.backward()

@@ -136,11 +136,12 @@ class Scorer:
         tails = [self.trie.paths[row][start:] for row, start in zip(rows, starts, strict=True)]
         return np.concatenate(tails), np.repeat(np.arange(len(rows)), [len(tail) for tail in tails])
 
-    def log_ratios(self, rows: np.ndarray, starts: np.ndarray, reference: np.ndarray) -> Tensor:
+    def log_ratios(self, rows: np.ndarray, starts: np.ndarray) -> Tensor:
         """log p - log p_reference of each row's tokens from its start on, in one differentiable pass."""
         nodes, owners = self._tails(rows, starts)
         scored, index = np.unique(nodes, return_inverse=True)
-        ratios = self._node_log_probs(np.unique(rows), scored) - self._tensor(reference[scored])
+        reference = self._tensor(self.reference[scored])  # first, as it also runs the frozen layers
+        ratios = self._node_log_probs(np.unique(rows), scored) - reference
         sums = torch.zeros(len(rows), device=self.model.device)
         return sums.index_put((self._tensor(owners),), ratios[self._tensor(index)], accumulate=True)
 

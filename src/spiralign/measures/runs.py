@@ -8,6 +8,8 @@ from scipy.special import stdtrit
 
 from spiralign.measures.contrasts import MEASURES
 
+_ROUNDING = 1e-12  # a gap this small is 0
+
 
 def t_interval(values: np.ndarray) -> tuple[float, float]:
     """The 95% t interval of the mean, which one run does not have."""
@@ -19,7 +21,7 @@ def t_interval(values: np.ndarray) -> tuple[float, float]:
 
 def sign_test(values: np.ndarray) -> float:
     """The chance of this many positive values or more if signs were coin tosses. Zeros are left out."""
-    signed = values[np.abs(values) > 1e-12]
+    signed = values[np.abs(values) > _ROUNDING]
     positive = int((signed > 0).sum())
     return sum(math.comb(len(signed), k) for k in range(positive, len(signed) + 1)) / 2 ** len(signed)
 
@@ -35,7 +37,7 @@ def over_runs(contrasts: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
             row |= {name: valid[name].mean(), f"{name}_sd": valid[name].std()}
             row |= {f"{name}_low": low, f"{name}_high": high}
         gaps = valid["directional_gap"].to_numpy()
-        rows.append(row | {"n_positive": int((gaps > 1e-12).sum()), "sign_test_p": sign_test(gaps)})
+        rows.append(row | {"n_positive": int((gaps > _ROUNDING).sum()), "sign_test_p": sign_test(gaps)})
     return pd.DataFrame(rows)
 
 

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from spiralign.report.findings import Tables, select
-from spiralign.report.style import COLOURS, DASHES, GREY, MARKERS, drawing
+from spiralign.report.style import COLOURS, GREY, MARKERS, drawing, line_style, plot_trajectory
 
 _KINDS = {
     "audiences": ("Different audiences", COLOURS[0], MARKERS[0], -0.14),
@@ -26,10 +26,6 @@ _CAPTIONS = {
     "losses": "Each adapter's DPO loss, as a running mean over a tenth of its steps. An audience that "
     "disagrees with itself keeps the loss above 0.",
 }
-
-
-def _line_style(number: int) -> dict:
-    return {"color": COLOURS[number % len(COLOURS)], "linestyle": DASHES[number % len(DASHES)]}
 
 
 def _contrast_panel(axes: Axes, tables: Tables, cells: pd.DataFrame, measure: str) -> None:
@@ -66,10 +62,8 @@ def _market(figure: Figure, tables: Tables) -> None:
     panels = figure.subplots(1, 2)
     for axes, (outcome, title) in zip(panels, titles.items(), strict=True):
         for number, (name, steps) in enumerate(tables["market_steps"].groupby("scenario", sort=False)):
-            style, eta = _line_style(number), select(tables["market"], scenario=name)["eta"].iloc[0]
-            axes.plot(steps["step"], steps[outcome], label=f"{name}, η = {eta:.3f}", **style)
-            band = steps[f"{outcome}_low"], steps[f"{outcome}_high"]
-            axes.fill_between(steps["step"], *band, color=style["color"], alpha=0.2, linewidth=0)
+            eta = select(tables["market"], scenario=name)["eta"].iloc[0]
+            plot_trajectory(axes, steps, outcome, number, f"{name}, η = {eta:.3f}")
         axes.set(title=title, xlabel="Step", ylim=(0, None))
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=2)
 
@@ -79,7 +73,7 @@ def _losses(figure: Figure, tables: Tables) -> None:
     for number, (arm, losses) in enumerate(tables["losses"].groupby("arm", sort=False)):
         for _, run in losses.groupby(["condition", "seed"]):
             smooth = run["loss"].rolling(max(1, len(run) // 10), min_periods=1).mean()
-            (lines[str(arm)],) = axes.plot(run["step"], smooth, linewidth=1, **_line_style(number))
+            (lines[str(arm)],) = axes.plot(run["step"], smooth, linewidth=1, **line_style(number))
     lines["untuned model (ln 2)"] = axes.axhline(math.log(2), color="black", linewidth=0.6)
     axes.set(title="Training loss", xlabel="Optimiser step")
     figure.legend(lines.values(), lines.keys(), loc="outside upper center", ncols=4)

@@ -1,6 +1,6 @@
 """The figures and findings of a market study, from its tables alone. An absent table is passed over."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +10,8 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from pandas import DataFrame
 
-from spiralign.report.style import COLOURS, DASHES, GREY, MARKERS, drawing
-
-Tables = Mapping[str, DataFrame]
+from spiralign.report.findings import Tables
+from spiralign.report.style import COLOURS, GREY, MARKERS, drawing, line_style, plot_trajectory
 
 MARKET_TABLES = {
     "market_conditions": "The benchmark and its baselines",
@@ -31,10 +30,7 @@ _OCTAVES = 3  # the phase diagram's colours run from 1/8 to 8
 def _over_time(axes: Axes, tables: Tables, kind: str, outcome: str, label: str) -> None:
     steps = tables["market_trajectories"]
     for number, (name, rows) in enumerate(steps[steps["set"] == kind].groupby("scenario", sort=False)):
-        colour, dashes = COLOURS[number % len(COLOURS)], DASHES[number % len(DASHES)]
-        axes.plot(rows["step"], rows[outcome], color=colour, linestyle=dashes, label=str(name))
-        band = rows[f"{outcome}_low"], rows[f"{outcome}_high"]
-        axes.fill_between(rows["step"], *band, color=colour, alpha=0.2, linewidth=0)
+        plot_trajectory(axes, rows, outcome, number, str(name))
     axes.set(xlabel="Step", ylabel=label, ylim=(0, None))
     axes.legend()
 
@@ -123,13 +119,11 @@ def _anchored(figure: Figure, tables: Tables) -> None:
         for number, ((gap, distance, alpha), rows) in enumerate(
             scenarios.groupby(["choice_gap", "distance", "alpha"])
         ):
-            style = number % len(COLOURS)
             axes.plot(
                 rows["eta"],
                 rows["amplification"],
-                color=COLOURS[style],
-                marker=MARKERS[style],
-                linestyle=DASHES[style],
+                **line_style(number),
+                marker=MARKERS[number % len(MARKERS)],
                 markerfacecolor="none",
                 label=f"Choice gap {gap}, distance {distance}: alpha {alpha:.2f}",
             )

@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import Any
 
 import matplotlib as mpl
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from pandas import DataFrame
 
 from spiralign.files import atomic
 
@@ -29,6 +31,18 @@ _STYLE: Any = {
     "svg.hashsalt": "spiralign",
     "text.parse_math": False,  # labels hold users' text
 }
+
+
+def line_style(number: int) -> dict[str, Any]:
+    return {"color": COLOURS[number % len(COLOURS)], "linestyle": DASHES[number % len(DASHES)]}
+
+
+def plot_trajectory(axes: Axes, steps: DataFrame, outcome: str, number: int, label: str) -> None:
+    """A market outcome's mean at each step, with its interval as a band."""
+    style = line_style(number)
+    axes.plot(steps["step"], steps[outcome], label=label, **style)
+    band = steps[f"{outcome}_low"], steps[f"{outcome}_high"]
+    axes.fill_between(steps["step"], *band, color=style["color"], alpha=0.2, linewidth=0)
 
 
 @contextmanager

@@ -8,6 +8,7 @@ import pandas as pd
 from spiralign.errors import InputError
 from spiralign.market import Scenario, simulate, threshold
 from spiralign.market.calibration import PAPER_ETA_RANGE, eta_from_gap
+from spiralign.report.findings import select
 from spiralign.study.config import Condition, Study
 from spiralign.study.tables import Tables, labelled
 
@@ -15,9 +16,7 @@ BENCHMARK = "paper's benchmark"
 
 
 def _measured(study: Study, condition: Condition, tables: Tables) -> dict[str, Any]:
-    summary, training = tables["summary"], tables["training"]
-    own = (summary["condition"] == condition.name) & (summary["kind"] == "audiences")
-    headline = summary[own & (summary["order"] == "balanced")].iloc[0]
+    headline = select(tables["summary"], condition=condition.name, kind="audiences", order="balanced").iloc[0]
     # Eq. 16 assumes mirrored audiences. This p gives any two audiences their true distance apart.
     first, second = (arm.lean(*study.groups) for arm in condition.arms)
     p = 0.5 + (first - second) / 4
@@ -29,7 +28,7 @@ def _measured(study: Study, condition: Condition, tables: Tables) -> dict[str, A
         skipped = "no question was answered validly by both arms"
     elif headline["split"] == "train":
         skipped = "eta needs questions that the models were not trained on"
-    elif not training.loc[training["condition"] == condition.name, "learned"].any():
+    elif not select(tables["training"], condition=condition.name)["learned"].any():
         skipped = "nothing was learned"
     elif eta <= 0:
         skipped = "eta is not above 0, so the models did not move towards their audiences"

@@ -28,9 +28,11 @@ def _notes(design: Design) -> list[str]:
 
 
 def _plan(design: Design, folder: Path) -> Plan:
+    prompts = {split: len(design.evaluation_prompts(split)) for split in design.evaluated}
+
     def size(task: Task) -> str:
         if task.split:
-            return f"{len(design.evaluation_prompts(task.split)):,} prompts"
+            return f"{prompts[task.split]:,} prompts"
         if task.adapter:
             return f"at most {len(design.train) * task.adapter.arm.users:,} pairs an epoch"
         return f"{len(design.train) * design.study.candidates.count:,} replies"
