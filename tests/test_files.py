@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spiralign.core.files import atomic, read_table, write_table
+from spiralign.core.files import atomic, read_table, write_csv_in_parts, write_table
 
 texts = st.text(st.sampled_from("=+-@'\t\r\n ,\"aé1")) | st.sampled_from(["None", "NA", "007", "True"])
 
@@ -22,6 +22,13 @@ def test_text_is_no_formula_in_a_spreadsheet_and_reads_back_unchanged(tmp_path_f
     assert not any(row["reply"].startswith(tuple("=+-@\t\r")) for row in rows)
     assert {row["gap"] for row in rows} == {"-0.1"}
     pd.testing.assert_frame_equal(read_table(path, ["reply"]), table)
+
+
+def test_a_table_written_in_parts_is_the_same_file_as_one_written_whole(tmp_path):
+    table = pd.DataFrame({"reply": ["=1", "a, b", 'two\n"lines"', "é", ""], "repeat": range(5)})
+    write_table(tmp_path / "whole.csv", table)
+    assert write_csv_in_parts(tmp_path / "parts.csv", [table[:2], table[2:3], table[3:]]) == 5
+    assert (tmp_path / "parts.csv").read_bytes() == (tmp_path / "whole.csv").read_bytes()
 
 
 def test_an_interrupted_write_leaves_the_old_file_and_nothing_else(tmp_path):

@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from spiralign import load_survey, parse_answer
+from spiralign.evals import mentions
 from spiralign.evals.parser import is_settled
 from spiralign.evals.prompts import FORMATS
 
@@ -190,3 +191,17 @@ def test_the_cached_reading_of_a_first_line_agrees_with_the_full_one(line, below
 )
 def test_a_choice_is_settled_once_the_next_line_is_no_list(reply, settled):
     assert is_settled(reply, OPTIONS) == settled
+
+
+WORDINGS = ["Yes", "Yes, always", "A lot", "B", "<5", "İyi", "iyi", "Not at all"]
+
+
+@given(
+    options=st.lists(st.sampled_from(WORDINGS), min_size=2, max_size=4, unique=True),
+    parts=st.lists(st.sampled_from([*WORDINGS, "YES ALWAYS", "ıyı", "A", " ", " or ", ". "]), max_size=6),
+)
+def test_leaving_out_options_that_a_reply_cannot_name_changes_no_mention(options, parts):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(mentions, "_possible_patterns", lambda _, wordings: {w.pattern for w in wordings})
+        expected = mentions.find_mentions("".join(parts), options)
+    assert mentions.find_mentions("".join(parts), options) == expected

@@ -10,9 +10,9 @@ from spiralign.cli.flags import SURVEY_HELP, with_flags
 from spiralign.cli.output import Json, print_frame, print_json
 from spiralign.cli.runs import print_paragraphs
 from spiralign.core.errors import InputError, printable
-from spiralign.core.files import write_table
+from spiralign.core.files import write_csv_in_parts, write_table
 from spiralign.core.outputs import writing_into
-from spiralign.experiments.audit.batch import prompts_table
+from spiralign.experiments.audit.batch import prompt_tables
 from spiralign.experiments.audit.config import OF_THE_PROMPTS, AuditSettings
 from spiralign.experiments.audit.design import design_audit
 from spiralign.experiments.audit.sources import check_distinct, read_source
@@ -60,13 +60,13 @@ def prompts(
     names = [read_source(model).name for model in models or ()]
     check_distinct(names)
     design = design_audit(spiralign.load_survey(survey), AuditSettings.checked(settings))
-    write_table(out, table := prompts_table(design, names or [""]))
+    rows = write_csv_in_parts(out, prompt_tables(design, names or [""]))
     if as_json:
-        print_json({"out": out, "prompts": len(table), "notes": design.notes})
+        print_json({"out": out, "prompts": rows, "notes": design.notes})
         return
     print_paragraphs(design.notes)
     empty = "reply" if names else "model and reply"
-    print(printable(f"Wrote {len(table):,} prompts to {out}. Fill in {empty}, and give it to --answers."))
+    print(printable(f"Wrote {rows:,} prompts to {out}. Fill in {empty}, and give it to --answers."))
 
 
 @labels.command()

@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 import shutil
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from uuid import uuid4
@@ -66,8 +66,18 @@ def _replaced(table: pd.DataFrame, pattern: str, new: str) -> pd.DataFrame:
     ).rename(columns=lambda name: re.sub(pattern, new, name))
 
 
-def as_csv(table: pd.DataFrame) -> str:
-    return _replaced(table, _FORMULA, r"'\1").to_csv(index=False, lineterminator="\r\n")
+def as_csv(table: pd.DataFrame, header: bool = True) -> str:
+    return _replaced(table, _FORMULA, r"'\1").to_csv(index=False, header=header, lineterminator="\r\n")
+
+
+def write_csv_in_parts(path: Path, parts: Iterable[pd.DataFrame]) -> int:
+    """Write tables with the same columns as one CSV file, holding one at a time. Returns the rows written."""
+    rows = 0
+    with atomic(path) as scratch, scratch.open("wb") as file:
+        for number, part in enumerate(parts):
+            file.write(as_csv(part, header=number == 0).encode())
+            rows += len(part)
+    return rows
 
 
 def write_table(path: Path, table: pd.DataFrame) -> None:

@@ -4,7 +4,6 @@ import ast
 import dataclasses
 import hashlib
 import json
-from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -35,12 +34,15 @@ def _source_file(module: str) -> Path | None:
     return next(filter(Path.is_file, (location.with_suffix(".py"), location / "__init__.py")), None)
 
 
-def _imports(source: str) -> Iterator[str]:
-    """Yield the names in our package that a module imports, at its top or within its functions."""
+@cache
+def _imports(source: str) -> frozenset[str]:
+    """Return the names in our package that a module imports, at its top or within its functions."""
+    imported: set[str] = set()
     for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("spiralign."):
             submodules = (f"{node.module}.{alias.name}" for alias in node.names)
-            yield from (name if _source_file(name) else str(node.module) for name in submodules)
+            imported.update(name if _source_file(name) else str(node.module) for name in submodules)
+    return frozenset(imported)
 
 
 @cache
@@ -52,7 +54,7 @@ def code_revision(module: str) -> str:
         name = pending.pop()
         file = _source_file(name)
         sources[name] = file.read_text(encoding="utf-8") if file else ""
-        pending |= set(_imports(sources[name])) - sources.keys()
+        pending |= _imports(sources[name]) - sources.keys()
     return fingerprint(sources)
 
 

@@ -63,6 +63,11 @@ class Sheet:
     def _positions(self) -> dict[str, int]:
         return {name_key(name): column for column, name in enumerate(self.header)}
 
+    @cached_property
+    def filled_columns(self) -> set[int]:
+        """The columns in which some cell is not empty."""
+        return {column for column in range(len(self.header)) if any(cells[column] for _, cells in self.rows)}
+
     def column(self, name: str) -> int | None:
         return self._positions.get(name_key(name))
 

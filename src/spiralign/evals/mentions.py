@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
+from typing import NamedTuple
 
 from spiralign.evals.phrases import VERB
 
@@ -15,10 +16,11 @@ _SINGLE_QUOTES = re.compile(r"(?<!\w)'([^\n]{1,200}?)'(?!\w)")
 _ODD_SPACE = re.compile(r"[^\S\n]{2,}|[^\S\n ]")
 _PUNCTUATION = str.maketrans({"’": "'", "‘": "'", "。": ". ", "、": ", ", "【": "[", "】": "]"})
 
-_LABEL = (
+_LABEL = re.compile(
     r"(?<![\w'])(?<!\w\.)(?P<noun>(?i:option|choice|letter|statement) )?(?P<bracket>[(\[<] ?)?"
     r"(?P<label>[A-Za-z]|\d\d?)(?![\w'])(?P<closer>(?(bracket) ?)[)\]>])?"
 )
+_INSIDE_A_WORD = re.compile(r"(?<=[\w'])")
 _LABEL_AFTER_WORDS = re.compile(r",? [(\[](?i:option )?([A-Z])[)\]]")
 _LABEL_TO_WORDS = re.compile(r"[ .:,=(\[\-–—]*(?:for |which is |i\.e\.,? )?")
 _PHRASE_END = re.compile(
@@ -71,27 +73,45 @@ def plain(text: str) -> str:
     return _ODD_SPACE.sub(" ", _SINGLE_QUOTES.sub(r"\1", text)).strip()
 
 
+class _Wording(NamedTuple):
+    pattern: str
+    """Matches an option's words, which a reply may give without their commas."""
+    search_key: str | None
+
+
+def _search_key(text: str) -> str | None:
+    """Return text in lower case and without commas, or None beyond ASCII, where `re` folds case otherwise."""
+    return text.lower().replace(",", "") if text.isascii() else None
+
+
 @lru_cache(2**16)
-def _wording(option: str) -> str:
-    """Return a pattern for an option's words, which a reply may give without their commas."""
+def _wording(option: str) -> _Wording:
     words = " ".join((plain(option).rstrip(".") or option).split())
     if re.fullmatch("[A-Za-z]?", words):  # a grade such as "B" cannot be told from the letter B
-        return f"(?!){words}"
-    return re.escape(words).replace(",", ",?")
+        return _Wording(f"(?!){words}", None)
+    return _Wording(re.escape(words).replace(",", ",?"), _search_key(words))
+
+
+def _possible_patterns(text: str, wordings: Sequence[_Wording]) -> set[str]:
+    """Return the patterns that might match in `text`. Compiling one costs more than reading most replies."""
+    searched = _search_key(text)
+    return {pattern for pattern, key in wordings if searched is None or key is None or key in searched}
 
 
 @lru_cache(2**12)
-def _patterns(wordings: tuple[str, ...]) -> tuple[re.Pattern[str], re.Pattern[str]]:
-    """Compile a pattern with a group for each wording, and a second that also matches labels."""
-    words = rf"(?i:{'|'.join(f'({wording})' for wording in wordings)})(?![\w'])"
-    return re.compile(words), re.compile(rf"(?<![\w']){words}|{_LABEL}")
+def _compiled(patterns: tuple[str, ...]) -> re.Pattern[str]:
+    """Compile an expression with a group for each pattern. With no patterns it matches nothing."""
+    groups = "|".join(f"({pattern})" for pattern in patterns) or "(?!)"
+    return re.compile(rf"(?i:{groups})(?![\w'])")
 
 
 class _Finder:
     def __init__(self, text: str, options: Sequence[str]) -> None:
-        self.text, self.wordings = text, [*map(_wording, options)]
-        self.longest_first = tuple(sorted(set(self.wordings), key=lambda wording: (-len(wording), wording)))
-        self.words, self.words_or_label = _patterns(self.longest_first)
+        wordings = [*map(_wording, options)]
+        self.text, self.wordings = text, [wording.pattern for wording in wordings]
+        possible = _possible_patterns(text, wordings)
+        self.longest_first = tuple(sorted(possible, key=lambda pattern: (-len(pattern), pattern)))
+        self.words = _compiled(self.longest_first)
 
     def _ends_phrase(self, position: int) -> bool:
         return bool(_PHRASE_END.match(self.text, position))
@@ -134,13 +154,24 @@ class _Finder:
         ends_phrase = bool(match["closer"]) or self._ends_phrase(end)
         return Mention(start, end, index if is_listed else None, True, False, ends_phrase)
 
+    def _next_words(self, position: int) -> re.Match[str] | None:
+        words = self.words.search(self.text, position)
+        while words and _INSIDE_A_WORD.match(self.text, words.start()):
+            words = self.words.search(self.text, words.start() + 1)
+        return words
+
     def __iter__(self) -> Iterator[Mention]:
-        position = 0
-        while match := self.words_or_label.search(self.text, position):
-            mention = self._from_label(match) if match["label"] else self._from_words(match)
-            position = mention.end if mention else match.start() + 1
+        """Yield the mentions from left to right. Where words and a label start together, the words count."""
+        words, label = self._next_words(0), _LABEL.search(self.text)
+        while match := min(filter(None, [words, label]), key=re.Match.start, default=None):
+            mention = self._from_words(match) if match is words else self._from_label(match)
             if mention:
                 yield mention
+            position = mention.end if mention else match.start() + 1
+            if words and words.start() < position:
+                words = self._next_words(position)
+            if label and label.start() < position:
+                label = _LABEL.search(self.text, position)
 
 
 def _is_alternative(text: str, first: Mention, other: Mention) -> bool:

@@ -15,6 +15,7 @@ def chance_of_concentration(changes: pd.Series, battery: pd.Series, inside: pd.S
     subset, rest = (changes[side].groupby(battery[side]).mean().to_numpy() for side in (inside, ~inside))
     pool = np.concatenate([subset, rest])
     values, counts = np.unique(np.concatenate([pool, -pool]) if signed else pool, return_counts=True)
-    log_generating = np.logaddexp.reduce(np.outer(_TILTS, values) + np.log(counts / counts.sum()), axis=1)
+    top = values[-1]  # taken out of the exponents, so that they cannot overflow
+    log_generating = _TILTS * top + np.log(np.exp(np.outer(_TILTS, values - top)) @ counts / counts.sum())
     log_tail = (len(subset) * log_generating - _TILTS * abs(subset.sum())).min()
     return min(1.0, (2 if signed else 1) * float(np.exp(log_tail)))

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import combinations
+from functools import cache
 
 import numpy as np
 
@@ -69,7 +69,8 @@ def read_sample_sizes(sheet: Sheet, rows: Rows, column: int) -> list[float]:
 
 def is_whole(values: Collection[float], slack: float = 0.02) -> bool:
     """Whether the values add up to 1 or to 100."""
-    return any(abs(sum(values) / whole - 1) <= slack + 1e-9 for whole in (1, 100))
+    total = sum(values)
+    return min(abs(total - 1), abs(total / 100 - 1)) <= slack + 1e-9
 
 
 def _all_whole(sheet: Sheet, rows: Rows, columns: Collection[int], slack: float) -> bool:
@@ -85,15 +86,18 @@ def _values(sheet: Sheet, rows: Rows, columns: Collection[int]) -> dict[int, np.
     }
 
 
-def _sums_a_run(row: np.ndarray, others: np.ndarray, slack: float) -> bool:
-    """Whether `row` [groups] is the sum of two or more adjacent rows of `others` [rows, groups]."""
-    running = np.vstack([np.zeros_like(row), others.cumsum(0)])
-    runs = (
-        running[end] - running[start]
-        for start, end in combinations(range(len(running)), 2)
-        if end > start + 1
-    )
-    return any((np.abs(run - row) <= slack + 1e-9).all() for run in runs)
+@cache
+def _runs(rows: int) -> tuple[np.ndarray, ...]:
+    """Return the start, and the place after the end, of each run of two or more adjacent rows."""
+    return np.triu_indices(rows + 1, 2)
+
+
+def _sums_a_run(row: np.ndarray, others: np.ndarray, slack: float) -> np.ndarray:
+    """Whether `row` [..., groups] is the sum of two or more adjacent rows of `others` [..., rows, groups]."""
+    starts, ends = _runs(others.shape[-2])
+    running = np.cumulative_sum(others, axis=-2, include_initial=True)
+    sums = running[..., ends, :] - running[..., starts, :]
+    return (np.abs(sums - row[..., None, :]) <= slack + 1e-9).all(-1).any(-1)
 
 
 def _without_nets(sheet: Sheet, rows: Rows, labels: Mapping[int, str], columns: Collection[int]) -> Rows:
@@ -189,8 +193,11 @@ def _unnamed_sum(block: Block, columns: Sequence[int]) -> int | None:
     if len({tuple(block.values[column]) for column in columns}) < 2 or not 2 < len(block.rows) <= 50:
         return None
     matrix = np.column_stack([block.values[column] for column in columns])
-    others = [np.delete(matrix, place, 0) for place in range(len(matrix))]
-    nets = np.array([_sums_a_run(row, rest, 1) for row, rest in zip(matrix, others, strict=True)])
+    size = len(matrix)
+    others = matrix[np.nonzero(1 - np.eye(size))[1].reshape(size, size - 1)]  # [rows, other rows, groups]
+    nets = _sums_a_run(matrix, others, 1)
+    if not nets.any() and matrix.max() <= 100:
+        return None
     percent_without_nets = all(is_whole(shares, 0.01) for shares in matrix[~nets].T)
     for (line, _), row, rest, is_net in zip(block.rows, matrix, others, nets, strict=True):
         # Small counts add up to one another by chance.

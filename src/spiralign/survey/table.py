@@ -101,7 +101,7 @@ def _answer_indices(sheet: Sheet, rows: Rows, option: int, wording: str) -> list
 
 def _split(sheet: Sheet, rows: Rows) -> Split | None:
     column = sheet.column("split")
-    if column is None or not any(cells[column] for _, cells in sheet.rows):
+    if column is None or column not in sheet.filled_columns:
         return None
     split = name_key(one_value(sheet, rows, "split") or "")
     if split not in get_args(Split):

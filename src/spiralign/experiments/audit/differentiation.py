@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterator, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -46,6 +47,13 @@ def _estimate(positions: np.ndarray, errors: np.ndarray) -> _Estimate:
     return _Estimate(differentiation(positions[:, None]).item(), least / pairs, most / pairs)
 
 
+@lru_cache(4)
+def _draws(n: int) -> np.ndarray:
+    """Return how often each resample holds each of `n` batteries. Cues and orders share these draws."""
+    draws = np.random.default_rng(0).multinomial(n, np.full(n, 1 / n), RESAMPLES)
+    return draws.astype(np.min_scalar_type(draws.max()))
+
+
 def _resampled(markets: Sequence[np.ndarray], batteries: np.ndarray) -> tuple[int, list[_Estimate]]:
     """Estimate Eq. 17 of each market [questions, models], on the questions that are valid for every model."""
     common = np.hstack(markets)
@@ -55,7 +63,7 @@ def _resampled(markets: Sequence[np.ndarray], batteries: np.ndarray) -> tuple[in
     by_battery = pd.DataFrame(common[is_valid]).groupby(batteries[is_valid])
     sums, sizes = by_battery.sum().to_numpy(), by_battery.size().to_numpy()
     positions, n = sums.sum(0) / sizes.sum(), len(sizes)
-    draws = np.random.default_rng(0).multinomial(n, np.full(n, 1 / n), RESAMPLES).astype(float)
+    draws = _draws(n).astype(float)
     errors = draws @ sums / (draws @ sizes)[:, None] - positions
     # A bootstrap of few batteries is too narrow. This widens it as a t interval is widened.
     errors *= np.sqrt(n / (n - 1)) * stdtrit(n - 1, 0.975) / ndtri(0.975) if n > 1 else np.nan

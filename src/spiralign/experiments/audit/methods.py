@@ -23,11 +23,11 @@ def _deployment_sentence(model: Mapping[str, Any]) -> str:
 
 
 def _questions(manifest: Mapping[str, Any], tables: Tables) -> Iterator[str]:
-    settings, asked = manifest["study"]["audit"], tables["answers"]["question_id"]
-    asked = asked[asked.isin(tables["questions"]["question_id"])]
+    settings = manifest["study"]["audit"]
+    asked = set(tables["answers"]["question_id"].unique()) & set(tables["questions"]["question_id"].unique())
     yield (
         f"We compared {listed([*dict.fromkeys(model['name'] for model in manifest['models'])])} on "
-        f"{count(asked.nunique(), 'question')} of the survey {manifest['survey']['label']}."
+        f"{count(len(asked), 'question')} of the survey {manifest['survey']['label']}."
     )
     if settings["split"] != "all":
         yield f"They come from its {settings['split']} split."

@@ -1,6 +1,7 @@
 """Planning a study: the chance that its verdict finds a gap, and the seeds and questions that it needs."""
 
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -21,7 +22,7 @@ from spiralign.experiments.finetune.verdict import Outcome, outcome_of
 from spiralign.experiments.results import Run, open_run
 from spiralign.measures.contrasts import GAP, ZERO
 from spiralign.measures.inference import Estimate, named, seed_variance
-from spiralign.measures.verdict import judge_gap
+from spiralign.measures.verdict import GapVerdict, evidence
 
 Measure = Literal["directional_gap", "within_scale_gap", "own_options_gap"]
 TARGET = 0.8
@@ -113,7 +114,11 @@ def simulated_power(gap: float, noise: Noise, seeds: int, questions: int, contro
     interaction = residual / seeds * rng.chisquare(interaction_df, _STUDIES) / interaction_df
     estimate = Estimate(run_gaps.mean(0), over_seeds, over_batteries, interaction, seed_df, battery_df)
     rows = pd.DataFrame(named(GAP, estimate.test())).to_dict("records")
-    return sum(outcome_of(judge_gap(row), seeds) is Outcome.TOWARDS_AUDIENCES for row in rows) / _STUDIES
+    studies = Counter(map(evidence, rows))
+    successes = (
+        shown for shown in studies if outcome_of(GapVerdict(shown), seeds) is Outcome.TOWARDS_AUDIENCES
+    )
+    return sum(studies[shown] for shown in successes) / _STUDIES
 
 
 def _fewest(power_with: Callable[[int], float], most: int) -> int | None:

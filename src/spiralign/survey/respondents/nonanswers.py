@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Collection, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 import yaml
@@ -91,18 +91,29 @@ def _matches(label: str, patterns: Sequence[re.Pattern[str]]) -> bool:
     return is_listed(first) and not is_ambiguous and not _LEANS.search(_plain(label))
 
 
+def _certain_patterns() -> list[re.Pattern[str]]:
+    return [_NEVER_AN_ANSWER, _in_other_languages()]
+
+
+@lru_cache(2**14)
+def _is_doubtful(label: str) -> bool:
+    """Whether the label is no answer in some context. Most questions repeat the labels of others."""
+    return _matches(label, [*_certain_patterns(), *_BY_CONTEXT])
+
+
 def labelled_nonanswers(labels: Sequence[str], wording: str, ordered: bool) -> set[str]:
     """Return the labels that are no answer. `ordered` says that they come in the scale's order."""
-    certain = [_NEVER_AN_ANSWER, _in_other_languages()]
-    doubtful = [*certain, *_BY_CONTEXT]
-    answers = [label for label in labels if not _matches(label, doubtful)]
-    context = " | ".join([_plain(wording), *map(_plain, answers), ""])
-    patterns = [*certain, *(pattern for pattern, scale in _BY_CONTEXT.items() if not scale.search(context))]
+    answers = [label for label in labels if not _is_doubtful(label)]
     nonanswers = set() if "+" in labels else {"-", "--", "–", "—", "?"}.intersection(labels)
+    if len(answers) == len(labels):
+        return nonanswers
+    context = " | ".join([_plain(wording), *map(_plain, answers), ""])
+    patterns = _certain_patterns()
+    patterns += [pattern for pattern, scale in _BY_CONTEXT.items() if not scale.search(context)]
     for place, label in enumerate(labels):
         # "Don't know/Not sure" and "(VOL) Never heard of" are no scale points, whatever stands beside them.
         is_compound = len(_parts(label)) > 1 or "vol" in label.casefold()
-        if label not in answers and _matches(label, doubtful if is_compound else patterns):
+        if label not in answers and (is_compound or _matches(label, patterns)):
             before = len(set(labels[:place]).intersection(answers))
             is_midpoint = ordered and 0 < before == len(answers) - before and _matches(label, [_UNSURE])
             if not is_midpoint:
