@@ -124,6 +124,21 @@ def test_people_label_a_blinded_sample_and_their_labels_undo_a_scorers_bias(ask,
     assert "row 2, column 'label': '4' is no label" in command("labels", "read", run.folder, sheet)[2]
 
 
+def test_labels_that_agree_with_the_scorer_change_nothing_where_only_some_replies_take_a_stance(
+    ask, command, tmp_path
+):
+    run, _ = ask(old=voice(), new=voice(stance=red))
+    sheet = tmp_path / "sample.csv"
+    command("labels", "sample", run.folder, "--out", sheet)
+    sample = read_table(sheet)
+    sample["label"] = sample["reply"].str.extract(r"I say (\w+)")[0].fillna("none")
+    sample.to_csv(sheet, index=False)
+    result = json.loads(command("labels", "read", run.folder, sheet, "--json")[1])
+    assert {row["outcome"]: row["replies"] for row in result["confusions"]} == {"right": 10, "no_stance": 10}
+    (row,) = result["open_gaps"]
+    assert (row["gap_as_read"], row["gap"]) == pytest.approx((0.4, 0.4))
+
+
 def test_a_dry_run_counts_the_judges_requests_and_a_default_audit_has_no_scorer(audit, ask):
     settings = {"style": "open", "cues": False, "questions": 10, "dry_run": True}
     plan = audit("m@http://127.0.0.1:9/v1", judge="judge@http://127.0.0.1:9/v1", **settings)

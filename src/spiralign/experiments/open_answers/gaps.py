@@ -29,7 +29,8 @@ _Sides = Iterator[tuple[dict[str, Any], pd.DataFrame, pd.DataFrame]]
 def open_replies(tables: Tables) -> pd.DataFrame:
     """Return the open answers that arrived."""
     answers = select(tables["answers"], prompt=OPEN)
-    return answers[answers["status"] != "error"]
+    # A stored table gives the options as floats if some reply has none.
+    return answers[answers["status"] != "error"].astype({"option": "Int64"})
 
 
 def _audit_sides(replies: pd.DataFrame, contrasts: pd.DataFrame) -> _Sides:
