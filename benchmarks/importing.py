@@ -88,6 +88,8 @@ def ensure(path: Path, make, *arguments: object) -> None:
         maker = get_context("spawn").Process(target=make, args=(path, *arguments))
         maker.start()
         maker.join()
+        if maker.exitcode:
+            raise RuntimeError(f"Writing {path} failed.")
 
 
 def main() -> None:
