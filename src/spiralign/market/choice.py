@@ -28,11 +28,11 @@ def choose(
     excess = distances - distances.min(1, keepdims=True)
     scale = max(1.0, excess.max())
     x = np.zeros((groups, 1, max(sizes.max(), kernel.BLOCK)), np.float32)
-    choices = np.full(x.shape, -1, np.int32) if last is None else np.array(last[:, None], np.int32, order="C")
+    choices = np.full(x.shape, -1, np.int16) if last is None else np.array(last[:, None], np.int16, order="C")
     counts, sums = np.zeros((2, groups, 1, 1, models, 1))
     z, rules = np.array(excess[:, None, :, None] / scale, order="C"), np.array([[alpha * scale], [rho]])
     bounds = np.stack([np.zeros_like(sizes), sizes], axis=1)
-    kernel.choose(x, bounds, keys, step, z, *rules, choices, counts, sums, kernel.scratch_for(models))
+    kernel.choose(x, bounds, keys, step, z, *rules, choices, counts, sums, kernel.scratch_for(models, 1))
     return counts[:, 0, 0, :, 0].astype(np.int64), choices[:, 0]
 
 
@@ -41,5 +41,5 @@ def shuffled(audiences: NDArray, key: np.uint64, step: int) -> NDArray:
     group_of_user = np.repeat(np.array([0, 1], np.float32), audiences.sum(1))[None, None]
     sizes = audiences.sum(0, dtype=float).reshape(1, 1, 1, -1, 1)
     second = np.zeros_like(sizes)
-    kernel.deal(group_of_user, np.array([key]), step, sizes, second, kernel.scratch_for(audiences.shape[1]))
+    kernel.deal(group_of_user, np.array([key]), step, sizes, second)
     return np.stack([(sizes - second).ravel(), second.ravel()]).astype(np.int64)

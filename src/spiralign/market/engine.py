@@ -11,7 +11,6 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from threading import Event
-from typing import Any
 
 import numpy as np
 import psutil
@@ -129,12 +128,10 @@ class _Batch:
         bounds = np.pad(sizes.cumsum(1), ((0, 0), (1, 0)))
         shares = (sizes / shared.users)[:, None, :, None, None]
         squares = np.array([np.square(users).sum(dtype=float) / shared.users for users in x])[:, None, None]
-        choices = np.full(
-            (*z.shape[:2], shared.users if self.has_persistence else kernel.BLOCK), -1, np.int32
-        )
+        choices = np.full((*z.shape[:2], shared.users if self.has_persistence else 0), -1, np.int16)
         cards = _cards(x, bounds) if self.rules_after.shuffled else x
         moves = self._training_normals(replications)
-        scratch = kernel.scratch_for(shared.models)
+        scratch = kernel.scratch_for(shared.models, shared.n_dimensions)
         self.z[rows, :, 0], recorded = z, []
 
         for step in range(1, shared.steps + 1):
@@ -146,7 +143,7 @@ class _Batch:
             kernel.choose(x, bounds, keys, step, z, rules.alpha, rules.rho, choices, counts, sums, scratch)
             heard_counts, heard_sums = counts, sums
             if rules.shuffled:
-                heard_counts, heard_sums = _dealt(cards, keys, step, counts, scratch)
+                heard_counts, heard_sums = _dealt(cards, keys, step, counts)
             totals = total_feedback(heard_counts, heard_sums, rules.noise, normals[:, step - 1])
             if self.every_step or step == shared.steps:
                 recorded.append((z, counts, sums, totals, rules.personalization[None]))
@@ -181,13 +178,11 @@ def _cards(x: NDArray, bounds: NDArray) -> NDArray:
     return (is_member[:, :, None] * rows[:, None]).reshape(len(x), -1, len(users))
 
 
-def _dealt(
-    cards: NDArray, keys: NDArray, step: int, counts: NDArray, scratch: Any
-) -> tuple[NDArray, NDArray]:
+def _dealt(cards: NDArray, keys: NDArray, step: int, counts: NDArray) -> tuple[NDArray, NDArray]:
     """Return the counts and total positions, by group, of random audiences as large as the real ones."""
     *runs, groups, models, _ = counts.shape
     sums = np.empty((*runs, 1, models, cards.shape[1]))
-    kernel.deal(cards, keys, step, counts.sum(2, keepdims=True), sums, scratch)
+    kernel.deal(cards, keys, step, counts.sum(2, keepdims=True), sums)
     if groups == 1:
         return counts, sums
     by_group = sums.reshape(*runs, models, groups, -1).swapaxes(2, 3)
