@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 
 from spiralign import InputError
 from spiralign.market import Scenario, simulate
@@ -44,6 +45,16 @@ def test_ten_replications_are_ten_streams_and_the_same_at_any_number_of_threads(
     assert one.replications["final_differentiation"].nunique() == 10
     for other in others:
         pd.testing.assert_frame_equal(one.history, other.history, check_exact=True)
+
+
+def test_an_interval_from_few_replications_stops_at_zero():
+    result = simulate(SMALL, replications=2)
+    distances, steps = result.runs.outcomes["differentiation"], result.trajectory
+    low, high = stats.t.interval(0.95, 1, distances.mean(0), stats.sem(distances))
+    assert low.min() < 0
+    np.testing.assert_allclose(steps["differentiation_low"], low.clip(0))
+    np.testing.assert_allclose(steps["differentiation_high"], high)
+    assert steps.filter(like="_low").min().min() >= 0
 
 
 def test_replication_r_uses_seed_plus_r():

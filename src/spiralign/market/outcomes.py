@@ -51,11 +51,14 @@ def answer_spread(
 
 
 def with_intervals(samples: Mapping[str, NDArray]) -> dict[str, NDArray]:
-    """Return each outcome's mean over its first axis, with `_low` and `_high` for a 95% t interval."""
+    """Return each outcome's mean over its first axis, with `_low` and `_high` for a 95% t interval.
+
+    No outcome can be negative, so an interval stops at 0.
+    """
     columns: dict[str, NDArray] = {}
     for name, values in samples.items():
         mean = values.mean(0)
         runs = len(values)
         margin = stdtrit(runs - 1, 0.975) * values.std(0, ddof=1) / np.sqrt(runs) if runs > 1 else np.nan
-        columns |= {name: mean, f"{name}_low": mean - margin, f"{name}_high": mean + margin}
+        columns |= {name: mean, f"{name}_low": np.maximum(mean - margin, 0), f"{name}_high": mean + margin}
     return columns

@@ -113,7 +113,7 @@ def distance_plot(simulation: Simulation) -> Plot:
     distance = _upward_axis(max(0.4, table[[f"{name}_high" for name in names]].max().max()))
     x, curves = time.at(steps), {}
     for name in names:
-        mean, low, high = (distance.at(table[name + end].clip(lower=0)) for end in ("", "_low", "_high"))
+        mean, low, high = (distance.at(table[name + end]) for end in ("", "_low", "_high"))
         curves[name] = {"line": _points(x, mean), "band": _points([*x, *x[::-1]], [*low, *high[::-1]])}
     description = (
         f"The distance between models goes from {simulation.initial_differentiation:.3f} to "
