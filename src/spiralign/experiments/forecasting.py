@@ -11,15 +11,15 @@ from spiralign.core.display import card
 from spiralign.core.errors import InputError
 from spiralign.core.names import plain_key
 from spiralign.core.tables import Tables
-from spiralign.experiments.choice.choosing import read_choosing
-from spiralign.experiments.finetune.config import Study
-from spiralign.experiments.finetune.forecast import BENCHMARK, choosing_for, forecast_comparisons
-from spiralign.experiments.finetune.forecast_findings import forecast_in_full
+from spiralign.experiments.choice.choosing import choosing_for, read_choosing
 from spiralign.experiments.market.odds_findings import STOPPING, odds_paragraphs, odds_tables
-from spiralign.experiments.results import open_run
 from spiralign.market.beliefs import PAPER_ETA, Interval
 from spiralign.market.odds import MAX_ETA, market_odds
 from spiralign.market.scenario import Scenario, scenario_with
+lazy from spiralign.experiments.finetune.config import Study
+lazy from spiralign.experiments.finetune.forecast import BENCHMARK, forecast_comparisons
+lazy from spiralign.experiments.finetune.forecast_findings import forecast_in_full
+lazy from spiralign.experiments.results import open_run
 
 
 @dataclass(frozen=True)

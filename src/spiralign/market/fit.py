@@ -4,11 +4,12 @@ Axes are R replications, N users, M models and D dimensions.
 """
 
 import math
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 
-from spiralign.market.population import Mixture
+from spiralign.market.population import Component, Mixture
 from spiralign.market.scenario import Scenario
 
 _USERS, _THINNING = 512, 64
@@ -16,10 +17,11 @@ _MOST_REPLICATIONS = 1000
 _CHUNK_CELLS = 2**20
 
 
-def _typical_users(scenario: Scenario) -> NDArray:
+@lru_cache(maxsize=4)
+def _typical_users(population: tuple[Component, ...], dimensions: int) -> NDArray:
     """Return users [N, D] who stand for the population: evenly spaced ones of a larger, sorted sample."""
-    x = np.empty((scenario.n_dimensions, _USERS * _THINNING))
-    Mixture.of(scenario.population, scenario.n_dimensions).draw(np.random.default_rng(0), x)
+    x = np.empty((dimensions, _USERS * _THINNING))
+    Mixture.of(population, dimensions).draw(np.random.default_rng(0), x)
     return x.T[np.argsort(x[0])[_THINNING // 2 :: _THINNING]]
 
 
@@ -37,7 +39,7 @@ def _settled_shares(distances: NDArray, alpha: float, rho: float) -> NDArray:
 
 def user_distance(scenario: Scenario, z: NDArray) -> float:
     """Return the users' expected distance from their answers, among models that stay at `z` [R, M, D]."""
-    x, z = _typical_users(scenario), z[:_MOST_REPLICATIONS]
+    x, z = _typical_users(scenario.population, scenario.n_dimensions), z[:_MOST_REPLICATIONS]
     total = 0.0
     for chunk in np.array_split(z, min(len(z), math.ceil(z.size * len(x) / _CHUNK_CELLS))):
         distances = np.linalg.norm(x[:, None] - chunk[:, None], axis=-1) * (1 - scenario.personalization)

@@ -71,6 +71,7 @@ class Linearised:
         self.scenario, self.spillover = scenario, scenario.spillover_matrix
         self.moments = moments or moments_of(scenario)
         self._sorting = cache(lambda *point: self.moments.sorting(np.array(point), scenario.balance))
+        self._parts = cache(self._drive_and_decay)
 
         # Two models of each kind show every mode of the full Jacobian, so they stand for the rest.
         kinds = Counter(zip(scenario.etas, scenario.lambdas, scenario.members, strict=True))
@@ -98,28 +99,31 @@ class Linearised:
             raise OutsideTheory("some users sit exactly where the models rest, and utility has a kink there")
         return self._sorting(*point)
 
-    def growth(
-        self, alpha: float | None = None, pooling: float | None = None, lambda_: float | None = None
-    ) -> float:
-        """Return the spectral radius of one step, less 1. Given values replace the scenario's."""
+    def _drive_and_decay(self, pooling: float, lambda_: float | None) -> tuple[NDArray, NDArray]:
+        """Return the two parts of a step's Jacobian: sorting for each unit of alpha, and the rest."""
         scenario, size = self.scenario, len(self.etas)
-        alpha = (scenario.alpha if alpha is None else alpha) * (1 - scenario.personalization)
-        pooling = scenario.pooled_share if pooling is None else pooling
         lambdas = self.lambdas if lambda_ is None else np.full(size, lambda_)
         sorting = self._sorting_at_rest(lambdas) * (scenario.feedback != "shuffled")
 
         pool = self.members * self.shares / (self.members @ self.shares)
         routing = np.eye(size) + pooling * self.members[:, None] * (pool - np.eye(size))
         feedback_weights = np.diag(self.etas) @ routing @ (np.eye(size) - self.shares)
-        drive = min(alpha, 1e30) * np.kron(
-            _without_rounding(feedback_weights), _without_rounding(self.spillover @ sorting)
-        )
+        drive = np.kron(_without_rounding(feedback_weights), _without_rounding(self.spillover @ sorting))
         identity = np.eye(len(self.spillover))
         decay = np.kron(np.diag(1 - lambdas), identity) - np.kron(np.diag(self.etas), self.spillover)
         if np.ptp(self.etas) == np.ptp(lambdas) == 0:  # a shift of all models together is no difference
             against_last = np.kron(np.hstack([np.eye(size - 1), -np.ones((size - 1, 1))]), identity)
             drive, decay = (against_last @ part[:, : -len(identity)] for part in (drive, decay))
+        return drive, decay
 
+    def growth(
+        self, alpha: float | None = None, pooling: float | None = None, lambda_: float | None = None
+    ) -> float:
+        """Return the spectral radius of one step, less 1. Given values replace the scenario's."""
+        scenario = self.scenario
+        alpha = (scenario.alpha if alpha is None else alpha) * (1 - scenario.personalization)
+        drive, decay = self._parts(scenario.pooled_share if pooling is None else pooling, lambda_)
+        drive = min(alpha, 1e30) * drive
         q = repeat_memory(scenario.rho, scenario.models)
         step = decay + (1 - q**2) * drive
         if q and drive.any():  # audiences lag behind the models, which adds a second state

@@ -1,11 +1,13 @@
 """From a choice experiment's fit to the alpha and rho of a forecast."""
 
+from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
 
 from spiralign.core.errors import InputError
 from spiralign.market.beliefs import Choosing, Interval
+from spiralign.market.scenario import Scenario
 from spiralign.runs.folder import read_tables
 from spiralign.runs.manifest import read_manifest
 
@@ -27,3 +29,12 @@ def read_choosing(folder: str | Path | None) -> Choosing:
     return Choosing.fitted(
         alpha, None if fit["rho_missing"] else rho, np.nan_to_num(fit["correlation"]), whose
     )
+
+
+def choosing_for(scenario: Scenario, known: Choosing, named: Collection[str] = ()) -> Choosing:
+    """Return `known`, with the scenario's alpha or rho in its place if that was `named` or changed."""
+    alpha, rho = (
+        getattr(scenario, name) if name in named or not scenario.has_default(name) else None
+        for name in ("alpha", "rho")
+    )
+    return known.fixing(alpha, rho)

@@ -1,14 +1,13 @@
 """From each comparison's measured gap to eta (Eq. 16), and from eta to the chance of a spiral."""
 
 import math
-from collections.abc import Collection
 from typing import Any
 
 import pandas as pd
 
 from spiralign.core.errors import InputError
 from spiralign.core.tables import Tables, all_labelled, select, stacked
-from spiralign.experiments.choice.choosing import read_choosing
+from spiralign.experiments.choice.choosing import choosing_for, read_choosing
 from spiralign.experiments.finetune.comparisons import arms_by_name
 from spiralign.experiments.finetune.config import Study
 from spiralign.experiments.finetune.rows import PAIR, headlines, titled
@@ -96,15 +95,6 @@ def _forecast(row: dict[str, Any], scenario: Scenario, choosing: Choosing) -> Ta
     row = row | {"alpha": choosing.alphas[0] if is_known else math.nan, "lambda": scenario.lambda_}
     row |= {"critical_alpha": critical_alpha(likeliest), **odds.values}
     return {"market": pd.DataFrame([row]), "market_steps": odds.trajectory, STOPPING: odds.levers}
-
-
-def choosing_for(scenario: Scenario, known: Choosing, named: Collection[str] = ()) -> Choosing:
-    """Return `known`, with the scenario's alpha or rho in its place if that was `named` or changed."""
-    alpha, rho = (
-        getattr(scenario, name) if name in named or not scenario.has_default(name) else None
-        for name in ("alpha", "rho")
-    )
-    return known.fixing(alpha, rho)
 
 
 def forecast_comparisons(study: Study, tables: Tables, scenario: Scenario, choosing: Choosing) -> Tables:

@@ -9,22 +9,22 @@ import numpy as np
 import pandas as pd
 
 from spiralign.core.errors import InputError
-from spiralign.experiments.choice.choosing import read_choosing
-from spiralign.experiments.finetune.config import Study
-from spiralign.experiments.finetune.forecast import NOT_SHOWN, UNTESTED, choosing_for
-from spiralign.experiments.finetune.forecast_findings import forecast_in_full
-from spiralign.experiments.live.config import LiveStudy
-from spiralign.experiments.live.findings import fit_findings
-from spiralign.experiments.live.forecast import fitted_market
-from spiralign.experiments.live.learners import Learner
+from spiralign.experiments.choice.choosing import choosing_for, read_choosing
 from spiralign.experiments.market.config import MarketStudy
 from spiralign.experiments.market.odds_findings import chance_in_words
-from spiralign.experiments.results import Run, open_run
 from spiralign.experiments.sources import load_config
 from spiralign.market.beliefs import Choosing
 from spiralign.market.odds import MAX_ETA, effective_alphas
 from spiralign.market.scenario import Scenario, scenario_with
 from spiralign.web.explorer.controls import Market
+lazy from spiralign.experiments.finetune.config import Study
+lazy from spiralign.experiments.finetune.forecast import NOT_SHOWN, UNTESTED
+lazy from spiralign.experiments.finetune.forecast_findings import forecast_in_full
+lazy from spiralign.experiments.live.config import LiveStudy
+lazy from spiralign.experiments.live.findings import fit_findings
+lazy from spiralign.experiments.live.forecast import fitted_market
+lazy from spiralign.experiments.live.learners import Learner
+lazy from spiralign.experiments.results import Run, open_run
 
 BENCHMARK = "The paper's benchmark"
 
