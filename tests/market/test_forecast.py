@@ -57,6 +57,20 @@ def test_without_uncertainty_the_levers_are_those_of_the_threshold_rounded_up(ma
         assert np.isnan(row[name]) if exact is None else 0 <= row[name] - exact < 0.001
 
 
+def test_a_lever_is_raised_past_the_theorys_value_until_simulated_models_no_longer_part():
+    market = {"alpha": 7.48, "rho": 2.75, "pooling": 0.16, "lambda_": 0.007, "replications": 20}
+    levers = spiralign.forecast(eta=(0.13, 0.13), changes=market).levers
+    value = levers.set_index("lever")["value"]["balance"]
+
+    def parts(balance):
+        result = spiralign.simulate(eta=0.13, balance=balance, **market)
+        return result.final_differentiation > result.initial_differentiation
+
+    assert not parts(value)
+    assert parts(value - 0.001)
+    assert not spiralign.threshold(eta=0.13, balance=value - 0.02, **market).spirals
+
+
 def test_a_market_that_cannot_spiral_needs_no_lever_and_one_outside_the_theory_gets_no_chance():
     assert "under 1%. No lever is needed" in spiralign.forecast(changes=SMALL | {"alpha": 1}).findings[0]
     late = spiralign.forecast(changes=SMALL | {"pooling": 0.5, "intervention_step": 9})

@@ -1,10 +1,10 @@
 """The market under uncertainty: the chance of a spiral, and how much of each lever stops it.
 
 The chance comes from the linear theory. By it, persistence multiplies alpha by a factor k, and a market
-spirals when that product exceeds the critical alpha without persistence. Sizes and costs are simulated.
+spirals when that product exceeds the critical alpha without persistence. Sizes and costs are simulated, and
+so is each lever's value before it is given.
 """
 
-from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +17,7 @@ from spiralign.market.beliefs import Choosing, Interval, normal_quantiles
 from spiralign.market.engine import Runs, run_scenarios
 from spiralign.market.fit import user_distance
 from spiralign.market.scenario import Scenario, scenario_with
+from spiralign.market.stopping import for_confirming, least_to_stop, parting
 from spiralign.market.theory import Linearised, OutsideTheory, moments_of, repeat_memory
 
 CONFIDENCE = 0.95
@@ -27,6 +28,7 @@ _ETAS, _ETA_NODES = 400, 5
 _STEPS_IN_ONE = 1000  # levers are rounded up to three decimals
 _MARKETS, _STRIDE = 32, 13  # the stride spreads the markets evenly over eta and over alpha
 _REPLICATIONS, _LEVER_REPLICATIONS = 20, 4
+_CLOSE_CALLS = 4  # the markets nearest to parting under a lever, which get all of _REPLICATIONS
 _NEVER = 1e300
 
 
@@ -77,18 +79,6 @@ class _Chance:
         above = len(alphas) - np.searchsorted(alphas, self.critical_alphas(changes), side="right")
         return float(above.sum() / (len(alphas) * _ETAS))
 
-    def least_to_stop(self, lever: str) -> float:
-        """Return the least value of `lever` at which a spiral is unlikely enough, or NaN if there is none."""
-
-        def stops(steps: int) -> bool:
-            return self.of_spiral(_setting(lever, steps / _STEPS_IN_ONE)) <= 1 - CONFIDENCE
-
-        try:
-            steps = bisect_left(range(_STEPS_IN_ONE + 1), True, key=stops)
-        except OutsideTheory:
-            return np.nan
-        return steps / _STEPS_IN_ONE if steps <= _STEPS_IN_ONE else np.nan
-
 
 def _possible_markets(scenario: Scenario, eta: Interval, choosing: Choosing) -> list[dict[str, Any]]:
     """Return equally likely values of eta, alpha and rho, which cover their ranges evenly."""
@@ -101,12 +91,50 @@ def _possible_markets(scenario: Scenario, eta: Interval, choosing: Choosing) -> 
     ]
 
 
-def _simulated(
-    scenario: Scenario, markets: Sequence[dict[str, Any]], replications: int, every_step: bool
-) -> tuple[list[Scenario], list[Runs]]:
-    fewer = {"replications": min(scenario.replications, replications)}
-    scenarios = [scenario_with(scenario, market | fewer) for market in markets]
-    return scenarios, run_scenarios(scenarios, every_step=every_step)
+class _Markets:
+    """The possible markets. It simulates each scenario once, since equal markets and levers recur."""
+
+    def __init__(self, scenario: Scenario, eta: Interval, choosing: Choosing) -> None:
+        self._scenario, self._markets = scenario, _possible_markets(scenario, eta, choosing)
+        self._ends: dict[Scenario, Runs] = {}
+
+    def scenarios(self, changes: dict[str, Any], replications: int) -> list[Scenario]:
+        """Return each market with `changes`, and with no more than that many replications."""
+        fewer = {"replications": min(self._scenario.replications, replications)}
+        return [scenario_with(self._scenario, market | changes | fewer) for market in self._markets]
+
+    def _simulated(self, scenarios: Sequence[Scenario]) -> list[Runs]:
+        new = [scenario for scenario in dict.fromkeys(scenarios) if scenario not in self._ends]
+        if new:
+            self._ends |= zip(new, run_scenarios(new, every_step=False), strict=True)
+        return [self._ends[scenario] for scenario in scenarios]
+
+    def share_parting(self, changes: dict[str, Any]) -> float:
+        """Return the share of the markets in which simulated models end further apart than they began."""
+        quick, full = (
+            list(map(for_confirming, self.scenarios(changes, replications)))
+            for replications in (_LEVER_REPLICATIONS, _REPLICATIONS)
+        )
+        partings = dict(zip(full, map(parting, self._simulated(quick)), strict=True))
+        closest = sorted(partings, key=partings.__getitem__)[-_CLOSE_CALLS:]
+        partings |= zip(closest, map(parting, self._simulated(closest)), strict=True)
+        return sum(partings[scenario] > 0 for scenario in full) / len(full)
+
+    def user_distance(self, changes: dict[str, Any]) -> float:
+        """Return the users' distance from their answers, on average over the markets."""
+        scenarios = self.scenarios(changes, _LEVER_REPLICATIONS)
+        ends = (run.z[:, -1] for run in self._simulated(scenarios))
+        return float(np.mean(list(map(user_distance, scenarios, ends, strict=True))))
+
+
+def _least_to_stop(lever: str, chance: _Chance, markets: _Markets) -> float:
+    """Return the least value of `lever` at which a spiral is unlikely enough, or NaN if there is none."""
+    least = least_to_stop(
+        [step / _STEPS_IN_ONE for step in range(_STEPS_IN_ONE + 1)],
+        lambda value: chance.of_spiral(_setting(lever, value)) <= 1 - CONFIDENCE,
+        lambda value: markets.share_parting(_setting(lever, value)) <= 1 - CONFIDENCE,
+    )
+    return np.nan if least is None else least
 
 
 def _trajectory(runs: Sequence[Runs]) -> pd.DataFrame:
@@ -118,29 +146,19 @@ def _trajectory(runs: Sequence[Runs]) -> pd.DataFrame:
     return pd.DataFrame(columns).rename_axis("step").reset_index()
 
 
-def _lever_costs(
-    scenario: Scenario, markets: Sequence[dict[str, Any]], values: dict[str, float]
-) -> pd.DataFrame:
-    def distance(changes: dict[str, Any]) -> float:
-        scenarios, runs = _simulated(
-            scenario, [market | changes for market in markets], _LEVER_REPLICATIONS, False
-        )
-        return float(
-            np.mean(list(map(user_distance, scenarios, (run.z[:, -1] for run in runs), strict=True)))
-        )
-
+def _lever_costs(markets: _Markets, values: dict[str, float]) -> pd.DataFrame:
     rows = [
-        (lever, value, np.nan if np.isnan(value) else distance(_setting(lever, value)))
+        (lever, value, np.nan if np.isnan(value) else markets.user_distance(_setting(lever, value)))
         for lever, value in values.items()
     ]
     table = pd.DataFrame(rows, columns=["lever", "value", "user_distance"])
-    return table.assign(fit_cost=table["user_distance"] - (distance({}) if values else 0))
+    return table.assign(fit_cost=table["user_distance"] - (markets.user_distance({}) if values else 0))
 
 
 def market_odds(scenario: Scenario, eta: Interval, choosing: Choosing) -> Odds:
     """Carry the uncertainty of eta, alpha and rho through `scenario`, whose own values of them are unused."""
     scenario = scenario.model_copy(update={"model_eta": None})
-    chance, stopping = _Chance(scenario, eta, choosing), {}
+    chance, markets, stopping = _Chance(scenario, eta, choosing), _Markets(scenario, eta, choosing), {}
     values: dict[str, Any] = {"alpha_source": choosing.alpha_source, "rho_source": choosing.rho_source}
     try:
         values["chance_of_spiral"] = chance.of_spiral({})
@@ -149,16 +167,15 @@ def market_odds(scenario: Scenario, eta: Interval, choosing: Choosing) -> Odds:
         values |= dict.fromkeys(("chance_of_spiral", "chance_without_persistence"), np.nan)
         values["outside_theory"] = str(reason)
     if values["chance_of_spiral"] > 1 - CONFIDENCE:
-        stopping = {lever: chance.least_to_stop(lever) for lever in LEVERS}
+        stopping = {lever: _least_to_stop(lever, chance, markets) for lever in LEVERS}
     needless = np.nan if np.isnan(values["chance_of_spiral"]) else 0.0
     values |= {f"{lever}_to_stop": stopping.get(lever, needless) for lever in ("pooling", "lambda")}
 
-    markets = _possible_markets(scenario, eta, choosing)
-    trajectory = _trajectory(_simulated(scenario, markets, _REPLICATIONS, every_step=True)[1])
+    trajectory = _trajectory(run_scenarios(markets.scenarios({}, _REPLICATIONS), every_step=True))
     last = trajectory.iloc[-1].drop("step").rename(lambda name: name.replace("diff", "final_diff"))
     values |= {
         "steps": scenario.steps,
         "initial_differentiation": trajectory["differentiation"].iloc[0],
         **last,
     }
-    return Odds({"outside_theory": ""} | values, _lever_costs(scenario, markets, stopping), trajectory)
+    return Odds({"outside_theory": ""} | values, _lever_costs(markets, stopping), trajectory)

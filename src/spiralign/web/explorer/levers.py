@@ -1,15 +1,14 @@
 """The levers against a spiral: how much of each stops it, and what that costs in users' fit."""
 
-from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 
-from spiralign.core.errors import InputError
 from spiralign.market import Scenario, simulate
 from spiralign.market.odds import LEVERS
 from spiralign.market.simulation import Simulation
-from spiralign.market.theory import Linearised, OutsideTheory, Threshold, moments_of
+from spiralign.market.stopping import for_confirming, least_to_stop, parting
+from spiralign.market.theory import Linearised, Threshold, moments_of
 from spiralign.web.explorer.controls import SLIDERS, Market
 
 _MAX_RATE = 2  # of eta + lambda, above which the update is unstable
@@ -34,32 +33,20 @@ def offered_levers(market: Market, theory: Threshold) -> list[str]:
 def _least_to_stop(market: Market, name: str, simulated: Callable[[Scenario], Simulation]) -> Market | None:
     """Return `market` with the slider `name` at a position that stops the spiral, or None if none does.
 
-    The search is over the slider's own positions, so a value is never rounded after it was tested. It takes
-    the first at which small differences do not grow in theory. Models that start some way apart can still
-    part there, above all with strong persistence, and then it goes on until the simulation agrees.
+    The search is over the slider's own positions, so a value is never rounded after it was tested.
     """
     per_unit, moments = round(1 / SLIDERS[name].step), moments_of(market.scenario)
     end = _MAX_RATE - market.values["eta"] if name == "lambda" else 1
     values = [step / per_unit for step in range(int(market.values[name] * per_unit), int(end * per_unit) + 1)]
 
     def stops_in_theory(value: float) -> bool:
-        try:
-            return Linearised(market.changed({name: value}).scenario, moments).growth() <= 0
-        except InputError, OutsideTheory:
-            return False
+        return Linearised(market.changed({name: value}).scenario, moments).growth() <= 0
 
-    def stops(value: float) -> bool:
-        if not stops_in_theory(value):
-            return False
-        # Random moves, or a start at one point, would make the distance grow with no spiral.
-        scenario = market.changed({name: value}).scenario
-        result = simulated(scenario.with_defaults("training_noise", "initial_spread", "initial_positions"))
-        return result.final_differentiation <= result.initial_differentiation
+    def stops_in_simulation(value: float) -> bool:
+        return parting(simulated(for_confirming(market.changed({name: value}).scenario)).runs) <= 0
 
-    index = bisect_left(values, True, key=stops_in_theory)
-    if index < len(values) and not stops(values[index]):
-        index = bisect_left(values, True, index + 1, key=stops)
-    return market.changed({name: values[index]}) if index < len(values) else None
+    least = least_to_stop(values, stops_in_theory, stops_in_simulation)
+    return None if least is None else market.changed({name: least})
 
 
 def priced_levers(market: Market, theory: Threshold) -> list[Lever]:
