@@ -19,6 +19,8 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
 
 def _strict(value: Any) -> Any:
+    if type(value) in (str, int, bool):  # most values, for which the checks below are slow
+        return value
     if isinstance(value, Mapping):
         return {str(key): _strict(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

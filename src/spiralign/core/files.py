@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from uuid import uuid4
 
-import pandas as pd
+lazy import pandas as pd
 
 from spiralign.core.errors import InputError
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Protocol, runtime_checkable
 
-import pandas as pd
+lazy import pandas as pd
 
 from spiralign.core.errors import InputError, suggestion
 from spiralign.survey.batteries import with_batteries
@@ -32,7 +32,7 @@ class Imported(Protocol):
     def path(self) -> Path | None: ...
 
 
-SurveySource = str | Path | Survey | Imported | pd.DataFrame
+type SurveySource = str | Path | Survey | Imported | pd.DataFrame
 
 
 def _load_practice() -> Survey:

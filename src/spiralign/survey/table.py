@@ -9,7 +9,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import cast, get_args
 
-import pandas as pd
+lazy import pandas as pd
 
 from spiralign.core.errors import InputError
 from spiralign.core.names import name_key, words_of
@@ -59,7 +59,7 @@ def one_value(sheet: Sheet, rows: Rows, name: str) -> str | None:
         return None
     filled = [(line, cells[column]) for line, cells in rows if cells[column]]
     for line, value in filled:
-        if name_key(value) != name_key(filled[0][1]):
+        if value != filled[0][1] and name_key(value) != name_key(filled[0][1]):
             raise InputError(
                 f"{sheet.place(line, column)}: differs from row {filled[0][0]}, which has the same id. "
                 "Make them equal, or give each question its own id."
@@ -72,9 +72,9 @@ def _check_options(sheet: Sheet, rows: Rows, column: int) -> None:
     for line, cells in rows:
         if not cells[column]:
             raise _empty(sheet, line, column)
-        if name_key(cells[column]) in seen:
+        if (key := name_key(cells[column])) in seen:
             raise InputError(f"{sheet.place(line, column)}: this question lists '{cells[column]}' twice.")
-        seen.add(name_key(cells[column]))
+        seen.add(key)
 
 
 def _was_imported(sheet: Sheet) -> bool:

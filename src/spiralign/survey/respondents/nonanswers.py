@@ -42,6 +42,10 @@ _BY_CONTEXT = {
     re.compile(r"refused?"): re.compile(r"\bor (be )?refused?\b|\brefused? or\b|\| (grant|accept)(ed)? \|"),
     _UNSURE: re.compile(r"\| (very|somewhat|fairly|quite|completely|absolutely) (sure|certain) \|"),
 }
+_ACCENT_OR_APOSTROPHE = re.compile(r"[\u0300-\u036f'’‘`]")
+_I_WOULD = re.compile(r"^id\b")
+_NOT_APPLICABLE = re.compile(r"\bn/a\b")
+_WORD = re.compile(r"[^\W_]+")
 _ASIDE = re.compile(r"[(\[<][^)\]>]*[)\]>]|\bvol(unteered)?\b\.?|^-?\d+\s*[.:=)-]?\s+|\bdo not read\b")
 _PARTS = re.compile(r"[/,;&]|\s-+\s|\bor\b|\band\b")
 _LUMPED = re.compile(r"(dk|dont know) ?/ ?ref")  # as in "DK/Ref-no lean"
@@ -57,14 +61,13 @@ _CONVENTIONAL = re.compile(r"[789]|66|77|88|9[6-9]|6{3,}|7{3,}|8{3,}|9{2,}[5-9]"
 
 def _plain(text: str) -> str:
     letters = unicodedata.normalize("NFKD", text.casefold().replace("´", "'"))
-    unaccented = re.sub(r"[\u0300-\u036f'’‘`]", "", letters)
-    return unicodedata.normalize("NFC", re.sub(r"^id\b", "i d", unaccented))
+    return unicodedata.normalize("NFC", _I_WOULD.sub("i d", _ACCENT_OR_APOSTROPHE.sub("", letters)))
 
 
 def _parts(label: str) -> list[str]:
-    text = re.sub(r"\bn/a\b", "na", _plain(label))
+    text = _NOT_APPLICABLE.sub("na", _plain(label))
     text = _ASIDE.sub(" ", text).strip() or text
-    return [words for part in _PARTS.split(text) if (words := " ".join(re.findall(r"[^\W_]+", part)))]
+    return [words for part in _PARTS.split(text) if (words := " ".join(_WORD.findall(part)))]
 
 
 @cache
@@ -86,9 +89,9 @@ def _matches(label: str, patterns: Sequence[re.Pattern[str]]) -> bool:
     if (len(rest) < len(set(parts)) and rest <= {"other", "undecided"}) or _LUMPED.match(_plain(label)):
         return True
     opening = _REASON_FOLLOWS.split(_ASIDE.sub(" ", label.casefold()).strip(), maxsplit=1)[0]
-    first = next(iter(_parts(opening)), "")
+    first = next(iter(parts if opening == label.casefold() else _parts(opening)), "")
     is_ambiguous = first in _ALSO_AN_ANSWER and ":" not in label
-    return is_listed(first) and not is_ambiguous and not _LEANS.search(_plain(label))
+    return first not in rest and is_listed(first) and not is_ambiguous and not _LEANS.search(_plain(label))
 
 
 def _certain_patterns() -> list[re.Pattern[str]]:
