@@ -96,7 +96,7 @@ def test_training_and_decoding_run_on_another_device_without_any_of_its_values(t
     _ = learners[0].sequences.reference
     model.network.to("meta", torch.bfloat16)
     model.device, model.training_budget = torch.device("meta"), budget
-    model.dtype = model.attention_dtype = torch.bfloat16
+    model.dtype = torch.bfloat16
     adapters = [learner.adapter for learner in learners]
     for adapter in adapters:
         adapter.weights = torch.nn.Parameter(adapter.weights.to("meta"))

@@ -5,6 +5,7 @@ ancestors of the block's first node, so each block attends to a short list of ke
 one width, and the blocks become the batch of a single attention call.
 """
 
+from spiralign.lm.cpu import fastest_attention
 import sys
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
@@ -205,9 +206,8 @@ def _attend(
     if options.get("softcap") is None and options.get("s_aux") is None:
         # A key head's query heads become rows, since `enable_gqa` with a mask takes CUDA's slow kernel.
         rows = queries.unflatten(1, (-1, group)).transpose(2, 3).flatten(2, 3)
-        output = functional.scaled_dot_product_attention(
-            rows, keys, values, mask, scale=options.get("scaling")
-        )
+        attention = fastest_attention if isinstance(layout, Blocks) else functional.scaled_dot_product_attention
+        output = attention(rows, keys, values, mask, scale=options.get("scaling"))
         output = output.unflatten(2, (-1, group)).transpose(1, 2).flatten(2, 3)
     else:  # capped scores and attention sinks exist only in the architecture's own code
         eager = sys.modules[type(module).__module__].eager_attention_forward

@@ -1,5 +1,6 @@
 """Every private or process-wide trick for speed on a CPU. None changes a result beyond rounding."""
 
+from torch.nn import functional
 import ctypes
 import os
 import platform
@@ -82,3 +83,21 @@ def patch_linear_layers(network: nn.Module) -> None:
     for module in network.modules():
         if type(module) is nn.Linear and _prefers_onednn(module.weight):
             module.__class__ = _OneDnnLinear
+
+
+def fastest_attention(
+    queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor, scale: float | None
+) -> Tensor:
+    """Return PyTorch's `scaled_dot_product_attention` of these arguments, by the way that is faster here.
+
+    Its fused kernel for CPUs leaves the instructions for bfloat16 unused, and plain products use them.
+    """
+    if not (queries.is_cpu and queries.dtype == torch.bfloat16):
+        return functional.scaled_dot_product_attention(queries, keys, values, mask, scale=scale)
+    scale = scale or queries.shape[-1] ** -0.5
+    # Some models' scores are in the thousands, where bfloat16 is coarse. Softmax ignores a shift, so each
+    # query's score for the first key is taken off inside the product, before that is rounded.
+    first_scores = (queries.detach() * keys.detach()[:, :, :1]).sum(3, keepdim=True)
+    shifted_mask = (mask - scale * first_scores).flatten(0, 1)
+    scores = torch.baddbmm(shifted_mask, queries.flatten(0, 1), keys.flatten(0, 1).mT, alpha=scale)
+    return scores.softmax(2).unflatten(0, queries.shape[:2]) @ values

@@ -118,7 +118,7 @@ def _layout(
     depths.append(np.zeros(padding, dtype=np.int64))  # each is a trie of its own
     ends.append(count + 1 + np.arange(padding))
     shape = np.concatenate(depths), np.concatenate(ends), size
-    return Blocks(*shape, model.attention_kinds, model.attention_dtype, model.tensor, after, into), padding
+    return Blocks(*shape, model.attention_kinds, model.dtype, model.tensor, after, into), padding
 
 
 def logits_of(

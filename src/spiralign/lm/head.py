@@ -43,32 +43,49 @@ def patch_float32_logits(head: Any) -> None:
     head.forward = _float32_forward.__get__(head)
 
 
-def exponentiate(logits: Tensor, dtype: torch.dtype) -> tuple[Tensor, Tensor, Tensor]:
+def exponentiate(logits: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Return each row's largest logit, the exponentials of the logits less that, and their sum."""
     largest = logits.amax(1, keepdim=True)
     # In place, the logits are read from a CPU's cache. A compiler would have to store them again.
     exponentials = (logits - largest if torch.compiler.is_compiling() else logits.sub_(largest)).exp_()
-    return largest, exponentials.to(dtype), exponentials.sum(1, keepdim=True)
+    return largest, exponentials, exponentials.sum(1, keepdim=True, dtype=torch.float32)
+
+
+def _logits_less(offsets: Tensor, hidden: Tensor, weight: Tensor) -> tuple[Tensor, Tensor | float]:
+    """Return the logits in the weights' precision, less an offset for each row, and those offsets.
+
+    The offset is taken off before the product is rounded. The logits near it then keep their digits,
+    however large they are. Float32 needs none.
+    """
+    if weight.dtype == torch.float32:
+        return fastest_linear(hidden, weight), 0.0
+    offsets = offsets.to(weight.dtype)
+    return torch.addmm(-offsets, hidden, weight.T), offsets.float()
 
 
 class _LogNormaliser(torch.autograd.Function):
     """logsumexp(hidden @ weight.T). Its gradient is worked out at once, so that no logits are kept."""
 
     @staticmethod
-    def forward(ctx: Any, hidden: Tensor, weight: Tensor, exponentiate: Callable[..., Any]) -> Tensor:
+    def forward(
+        ctx: Any, hidden: Tensor, weight: Tensor, likely_logits: Tensor, exponentiate: Callable[..., Any]
+    ) -> Tensor:
         normalisers, gradients = [], []
-        most_rows = _CPU_ROWS if hidden.is_cpu else _GPU_ROWS
-        for rows in hidden.detach().tensor_split(-(-len(hidden) // most_rows)):
-            largest, exponentials, total = exponentiate(float32_logits(rows, weight), weight.dtype)
-            normalisers.append(largest + total.log())
+        parts = -(-len(hidden) // (_CPU_ROWS if hidden.is_cpu else _GPU_ROWS))
+        for rows, likely in zip(
+            hidden.detach().tensor_split(parts), likely_logits.tensor_split(parts), strict=True
+        ):
+            logits, offsets = _logits_less(likely[:, None], rows, weight)
+            largest, exponentials, total = exponentiate(logits)
+            normalisers.append(total.log() + largest + offsets)
             if ctx.needs_input_grad[0]:
                 gradients.append(fastest_linear(exponentials, weight.T) / total)
         ctx.gradients = gradients
         return torch.cat(normalisers)[:, 0]
 
     @staticmethod
-    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, None, None]:
-        return torch.cat(ctx.gradients) * grads[0][:, None], None, None
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, None, None, None]:
+        return torch.cat(ctx.gradients) * grads[0][:, None], None, None, None
 
 
 def picked_log_probs(
@@ -78,6 +95,13 @@ def picked_log_probs(
     tokens: Tensor,
     exponentiate: Callable[..., Any] = exponentiate,
 ) -> Tensor:
-    """Return log_softmax(hidden @ weight.T)[rows, tokens] in float32, for a frozen `weight`."""
+    """Return log_softmax(hidden @ weight.T)[rows, tokens] in float32, for a frozen `weight`.
+
+    The picked logits are exact. In half precision a row's normaliser is out by at most about 1 part in 256
+    of the log-probability of its likeliest pick, and all of that row's picks share this error.
+    """
     picked = (hidden[rows].float() * weight[tokens]).sum(1)
-    return picked - _LogNormaliser.apply(hidden, weight, exponentiate)[rows]
+    likeliest = picked.new_zeros(len(hidden)).scatter_reduce_(
+        0, rows, picked.detach(), "amax", include_self=False
+    )
+    return picked - _LogNormaliser.apply(hidden, weight, likeliest, exponentiate)[rows]

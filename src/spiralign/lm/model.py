@@ -84,7 +84,6 @@ class LanguageModel:
         depth, is_on_cpu = self.config.num_hidden_layers, self.device.type == "cpu"
         self.frozen_layers = max(0, depth - (top_layers or depth))
         self.attention_kinds = mark_attention_kinds(self.layers)
-        self.attention_dtype = torch.float32 if is_on_cpu else self.dtype  # which is the faster on a CPU
         self.block_size = _CPU_BLOCK if is_on_cpu else _GPU_BLOCK
         self.base_cache = self.cache = DiskCache()
         """For what the base model computes, and for what the network computes as it now is."""
