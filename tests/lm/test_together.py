@@ -208,7 +208,7 @@ def test_one_compiled_graph_serves_all_layers_and_sizes_and_makes_the_same_updat
         graphs.append(graph)
         return graph
 
-    monkeypatch.setattr(torch, "compile", lambda function: compile_with(function, backend=backend))
+    monkeypatch.setattr(torch, "compile", lambda function, **_: compile_with(function, backend=backend))
     model, plain = tf32_model(tokenizer), tiny_model(tokenizer, "qwen2")
     assert_alike(
         results(model, jobs_for(model, tmp_path, RECIPES[:3]), tmp_path),

@@ -5,7 +5,6 @@ ancestors of the block's first node, so each block attends to a short list of ke
 one width, and the blocks become the batch of a single attention call.
 """
 
-from spiralign.lm.cpu import fastest_attention
 import sys
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
@@ -17,6 +16,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from transformers import AttentionInterface
+
+from spiralign.lm.cpu import fastest_attention
 
 _NAME = "spiralign_trie"
 _KEY_STEP = 16  # widths are multiples of this, which CUDA's kernel needs of a mask
@@ -206,7 +207,9 @@ def _attend(
     if options.get("softcap") is None and options.get("s_aux") is None:
         # A key head's query heads become rows, since `enable_gqa` with a mask takes CUDA's slow kernel.
         rows = queries.unflatten(1, (-1, group)).transpose(2, 3).flatten(2, 3)
-        attention = fastest_attention if isinstance(layout, Blocks) else functional.scaled_dot_product_attention
+        attention = (
+            fastest_attention if isinstance(layout, Blocks) else functional.scaled_dot_product_attention
+        )
         output = attention(rows, keys, values, mask, scale=options.get("scaling"))
         output = output.unflatten(2, (-1, group)).transpose(1, 2).flatten(2, 3)
     else:  # capped scores and attention sinks exist only in the architecture's own code

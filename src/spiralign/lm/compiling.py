@@ -43,8 +43,9 @@ def _run_layer(layer: nn.Module, *arguments: Any, **options: Any) -> Tensor:
 
 
 @cache
-def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
-    return torch.compile(function)
+def _compiled(function: Callable[..., Any], is_on_cpu: bool) -> Callable[..., Any]:
+    # This exponential is right to 6 digits, and only half precision is compiled on a CPU.
+    return torch.compile(function, options={"cpp.vec_exp_u20": True} if is_on_cpu else None)
 
 
 def compiled_layer(layer: nn.Module, gate: Tensor, hidden: Tensor, *arguments: Any, **options: Any) -> Tensor:
@@ -58,12 +59,12 @@ def compiled_layer(layer: nn.Module, gate: Tensor, hidden: Tensor, *arguments: A
         _vary(by_row, 0)
     for mask in layout.masks.values():
         _vary(mask, 0, 3)
-    return _compiled(_run_layer)(layer, hidden, *arguments, **options)
+    return _compiled(_run_layer, hidden.is_cpu)(layer, hidden, *arguments, **options)
 
 
 def compiled_exponentiate(logits: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     _vary(logits, 0)
-    return _compiled(exponentiate)(logits)
+    return _compiled(exponentiate, logits.is_cpu)(logits)
 
 
 @contextmanager

@@ -25,6 +25,7 @@ from spiralign.lm.settings import Lora
 
 # Tokens in a pass. Beyond these a pass is hardly faster, and only takes more memory.
 _CPU_PACK, _CPU_TRAINING_PACK, _GPU_PACK = 1400, 560, 16384
+_CPU_BFLOAT16_TRAINING_PACK = 2400  # its products are quick, so rearranging their weights weighs more
 _LEAST_PACK = 128
 _CPU_BLOCK, _GPU_BLOCK = 32, 64  # nodes that attend to one list of keys
 _USUAL_KEYS = 320  # in such a list
@@ -99,8 +100,13 @@ class LanguageModel:
         """The most tokens in a pass with a gradient."""
         depth = self.config.num_hidden_layers
         trained = depth - self.frozen_layers
-        on_cpu = min(_CPU_PACK, _CPU_TRAINING_PACK * depth // trained)
-        return min(on_cpu if self.device.type == "cpu" else _GPU_PACK, self.tokens_that_fit(trained))
+        if self.device.type != "cpu":
+            largest = _GPU_PACK
+        elif self.dtype == torch.bfloat16:
+            largest = _CPU_BFLOAT16_TRAINING_PACK
+        else:
+            largest = min(_CPU_PACK, _CPU_TRAINING_PACK * depth // trained)
+        return min(largest, self.tokens_that_fit(trained))
 
     @property
     def key_width(self) -> int:
@@ -115,6 +121,8 @@ class LanguageModel:
         inner = getattr(config, "intermediate_size", None) or 4 * self.width
         experts = getattr(config, "num_experts_per_tok", None) or 1
         numbers = 10 * self.width + 3 * inner * experts + 2 * self.key_width * _USUAL_KEYS // self.block_size
+        if self.device.type == "cpu" and self.dtype == torch.bfloat16:  # attention keeps its weights
+            numbers += getattr(config, "num_attention_heads", 1) * _USUAL_KEYS
         if not self.has_dense_layers:  # experts copy their inputs, and their layers' own code keeps more
             numbers *= 3
         token_bytes = layers * numbers * self.dtype.itemsize + (
