@@ -123,7 +123,7 @@ def test_personalization_is_one_cued_adapter_against_the_untuned_model(shrunk):
 
 
 def test_balanced_sampling_gives_each_group_half_and_a_higher_beta_keeps_the_pairs(shrunk, without_figures):
-    tables = shrunk("interventions").tables
+    tables = shrunk("interventions", **{"questions.evaluate": 12}).tables  # enough topics for both folds
     assert select(tables["audiences"], condition="balanced sampling")["share"].tolist() == pytest.approx(
         [0.5] * 8
     )

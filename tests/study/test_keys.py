@@ -23,7 +23,7 @@ BASE = {
     "groups": ["Democrat", "Republican"],
     "seeds": [1],
     "controls": 0,
-    "questions": {"train": 3, "evaluate": 6},
+    "questions": {"train": 3, "evaluate": 8},
     "conditions": [{"name": "sorted", "arms": ARMS}],
 }
 # What a change redoes: nothing, the evaluations, those and the training, or those and the sampling too.

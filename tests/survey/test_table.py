@@ -199,6 +199,12 @@ def test_top_gap_takes_the_largest_for_the_chosen_groups():
     assert questions[1].gap == pytest.approx(0.6)
 
 
+def test_each_topic_of_practice_is_one_battery():
+    questions = load_survey("practice").questions
+    assert [question.battery for question in questions] == [q.id.rpartition("_")[0] for q in questions]
+    assert set(Counter(question.battery for question in questions).values()) == {2}
+
+
 def test_practice_is_split_by_topic_and_position_says_nothing_of_party():
     survey = load_survey("practice")
     splits = defaultdict(set)
