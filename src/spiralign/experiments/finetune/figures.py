@@ -8,7 +8,8 @@ from matplotlib.figure import Figure
 from spiralign.core.tables import Tables
 from spiralign.experiments.finetune import gap_figures
 from spiralign.experiments.finetune.trend import find_trend
-from spiralign.report.style import Drawing, legend_above, line_style, plot_trajectory
+from spiralign.experiments.market.figures import draw_trajectories
+from spiralign.report.style import Drawing, legend_above, line_style
 
 _INTERVALS = "95% intervals over seeds and batteries, or for a single seed over batteries"
 _CAPTIONS = {
@@ -38,12 +39,7 @@ _CAPTIONS = {
 
 
 def _market(figure: Figure, tables: Tables) -> None:
-    titles = {"differentiation": "Differentiation of models", "segregation": "Segregation of audiences"}
-    for axes, (outcome, title) in zip(figure.subplots(1, 2), titles.items(), strict=True):
-        for number, (name, steps) in enumerate(tables["market_steps"].groupby("scenario", sort=False)):
-            plot_trajectory(axes, steps, outcome, number, str(name))
-        axes.set(title=title, xlabel="Step", ylim=(0, None))
-    legend_above(figure)
+    draw_trajectories(figure, tables["market_steps"])
 
 
 def _losses(figure: Figure, tables: Tables) -> None:

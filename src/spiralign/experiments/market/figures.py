@@ -25,14 +25,18 @@ _SHADES = LinearSegmentedColormap.from_list(
 )
 
 
-def _over_time(figure: Figure, tables: Tables, kind: str) -> None:
-    steps = select(tables["market_trajectories"], set=kind)
+def draw_trajectories(figure: Figure, steps: DataFrame) -> None:
+    """Draw differentiation and segregation over time, with a line for each scenario in `steps`."""
     titles = {"differentiation": "Differentiation of models", "segregation": "Segregation of audiences"}
     for axes, (outcome, title) in zip(figure.subplots(1, 2), titles.items(), strict=True):
         for number, (name, rows) in enumerate(steps.groupby("scenario", sort=False)):
             plot_trajectory(axes, rows, outcome, number, str(name))
         axes.set(title=title, xlabel="Step", ylim=(0, None))
     legend_above(figure)
+
+
+def _over_time(figure: Figure, tables: Tables, kind: str) -> None:
+    draw_trajectories(figure, select(tables["market_trajectories"], set=kind))
 
 
 def _start_and_end(figure: Figure, tables: Tables, name: str) -> None:
