@@ -110,15 +110,15 @@ class _Adapted(nn.Module):
         return self.base_layer.weight
 
     def forward(self, hidden: Tensor) -> Tensor:
-        output = self.base_layer(hidden)
         if not self.stack.is_enabled:
-            return output
+            return self.base_layer(hidden)
         down, up = self.matrices
         inputs = hidden.flatten(0, -2)
+        output = self.base_layer(inputs)
         if self.stack.dropout:
             inputs = functional.dropout(inputs, self.stack.dropout)
         narrow = (inputs @ down.T) * self.stack.gate
-        return output.flatten(0, -2).addmm(narrow, up).view_as(output)
+        return output.addmm_(narrow, up).unflatten(0, hidden.shape[:-1])
 
 
 class AdapterStack:

@@ -5,9 +5,9 @@ import json
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from huggingface_hub import constants, errors, snapshot_download
-from huggingface_hub.utils import disable_progress_bars
 from safetensors import SafetensorError, safe_open
+lazy from huggingface_hub import constants, errors, snapshot_download
+lazy from huggingface_hub.utils import disable_progress_bars
 
 from spiralign.core.errors import InputError
 
