@@ -25,7 +25,9 @@ from spiralign.lm.settings import Lora
 
 # Tokens in a pass. Beyond these a pass is hardly faster, and only takes more memory.
 _CPU_PACK, _CPU_TRAINING_PACK, _GPU_PACK = 1400, 560, 16384
-_CPU_BFLOAT16_TRAINING_PACK = 2400  # its products are quick, so rearranging their weights weighs more
+# Products in bfloat16 are quick, so rearranging their weights for each pass weighs more. A CPU then takes
+# larger passes, as far as their activations stay small.
+_CPU_BFLOAT16_TRAINING_PACK, _SMALL_ACTIVATION_BYTES = 2400, 5 * 2**29
 _LEAST_PACK = 128
 _CPU_BLOCK, _GPU_BLOCK = 32, 64  # nodes that attend to one list of keys
 _USUAL_KEYS = 320  # in such a list
@@ -101,11 +103,11 @@ class LanguageModel:
         depth = self.config.num_hidden_layers
         trained = depth - self.frozen_layers
         if self.device.type != "cpu":
-            largest = _GPU_PACK
-        elif self.dtype == torch.bfloat16:
-            largest = _CPU_BFLOAT16_TRAINING_PACK
-        else:
-            largest = min(_CPU_PACK, _CPU_TRAINING_PACK * depth // trained)
+            return min(_GPU_PACK, self.tokens_that_fit(trained))
+        largest = min(_CPU_PACK, _CPU_TRAINING_PACK * depth // trained)
+        if self.dtype == torch.bfloat16:
+            with_small_activations = _SMALL_ACTIVATION_BYTES // self._token_bytes(trained)
+            largest = max(largest, min(_CPU_BFLOAT16_TRAINING_PACK, with_small_activations))
         return min(largest, self.tokens_that_fit(trained))
 
     @property
@@ -115,8 +117,8 @@ class LanguageModel:
         head_width = getattr(self.config, "head_dim", None) or self.width // heads
         return head_width * (getattr(self.config, "num_key_value_heads", None) or heads)
 
-    def tokens_that_fit(self, layers: int) -> int:
-        """Return how many tokens can keep the activations of this many layers."""
+    def _token_bytes(self, layers: int) -> int:
+        """Estimate the activations that one token keeps in this many layers."""
         config = self.config
         inner = getattr(config, "intermediate_size", None) or 4 * self.width
         experts = getattr(config, "num_experts_per_tok", None) or 1
@@ -125,10 +127,12 @@ class LanguageModel:
             numbers += getattr(config, "num_attention_heads", 1) * _USUAL_KEYS
         if not self.has_dense_layers:  # experts copy their inputs, and their layers' own code keeps more
             numbers *= 3
-        token_bytes = layers * numbers * self.dtype.itemsize + (
-            0 if self.has_plain_head else 16 * config.vocab_size
-        )
-        return max(_LEAST_PACK, int(_ACTIVATION_SHARE * self.memory) // token_bytes)
+        logit_bytes = 0 if self.has_plain_head else 16 * config.vocab_size
+        return layers * numbers * self.dtype.itemsize + logit_bytes
+
+    def tokens_that_fit(self, layers: int) -> int:
+        """Return how many tokens can keep the activations of this many layers."""
+        return max(_LEAST_PACK, int(_ACTIVATION_SHARE * self.memory) // self._token_bytes(layers))
 
     def reduce_memory(self) -> None:
         """Train in less memory from now on."""
