@@ -9,6 +9,7 @@ from spiralign.lm import compiling
 from spiralign.lm.chat import Chat
 from spiralign.lm.checkpoint import find_checkpoint
 from spiralign.lm.generation import draw
+from spiralign.lm.head import picked_log_probs
 from spiralign.lm.loading import load_chat, load_model, prepare
 from spiralign.lm.log_probs import PackedSequences
 from spiralign.lm.settings import Decoding
@@ -79,6 +80,16 @@ def test_float32_stays_exact_beside_tf32_whatever_the_process_has_set(tiny_folde
     exact, rounded = (np.abs(log_probs(name, "cuda") - expected).max() for name in ("float32", "tf32"))
     assert exact < 1e-5 < rounded < 1e-2
     assert torch.backends.cuda.matmul.fp32_precision == "tf32"
+
+
+def test_log_probs_in_bfloat16_keep_their_digits_when_logits_are_large():
+    generator = torch.Generator().manual_seed(0)
+    hidden, weight = (torch.randn(count, 64, generator=generator).bfloat16() / 2 for count in (40, 9000))
+    hidden[:, 0], weight[:, 0] = 500, 1
+    rows, tokens = torch.arange(40), torch.randint(9000, (40,), generator=generator)
+    expected = (hidden.double() @ weight.double().T).log_softmax(1)[rows, tokens]
+    on_gpu = picked_log_probs(*(tensor.cuda() for tensor in (hidden, weight, rows, tokens)))
+    torch.testing.assert_close(on_gpu.cpu().double(), expected, rtol=1 / 128, atol=0.01)
 
 
 def test_a_large_vocabulary_is_drawn_from_as_on_a_cpu():
