@@ -11,10 +11,8 @@ from spiralign.lm.cpu import fastest_linear
 _CPU_ROWS, _GPU_ROWS = 512, 2048  # whose logits exist at once
 
 
-def float32_logits(hidden: Tensor, weight: Tensor) -> Tensor:
+def _float32_logits(hidden: Tensor, weight: Tensor) -> Tensor:
     """Return `hidden @ weight.T` unrounded, since half precision is too coarse to rank close options."""
-    if weight.dtype == torch.float32:
-        return fastest_linear(hidden, weight)
     if weight.is_cuda:
         return torch.mm(hidden, weight.T, out_dtype=torch.float32)
     # Other devices accumulate in float32 too, but then round. A second product recovers what that lost.
@@ -26,7 +24,7 @@ class _Logits(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, hidden: Tensor, weight: Tensor) -> Tensor:
         ctx.weight = weight
-        return float32_logits(hidden, weight)
+        return _float32_logits(hidden, weight)
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, None]:
