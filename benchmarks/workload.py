@@ -20,7 +20,7 @@ from spiralign.evals.local import PromptSet
 from spiralign.evals.prompts import Prompt
 from spiralign.feedback.pairs import draw_pairs
 from spiralign.lm.chat import Chat
-from spiralign.lm.checkpoint import find_checkpoint
+from spiralign.lm.checkpoint import LOAD_OPTIONS, find_checkpoint
 from spiralign.lm.loading import dtype_of, load_chat, prepare
 from spiralign.lm.model import LanguageModel
 from spiralign.lm.settings import Decoding
@@ -47,7 +47,7 @@ class Subject:
         if not self.config:
             (checkpoint := find_checkpoint(self.name)).fetch_weights()
             network = AutoModelForCausalLM.from_pretrained(
-                checkpoint.folder, dtype=dtype, device_map=self.device
+                checkpoint.folder, dtype=dtype, device_map=self.device, **LOAD_OPTIONS
             )
             return network, load_chat(checkpoint, 1024)
         chat = Chat(AutoTokenizer.from_pretrained(self.name), 1024)

@@ -10,6 +10,8 @@ from transformers import AutoConfig, AutoModelForCausalLM
 
 import spiralign
 from spiralign.lm import loading
+from spiralign.lm.checkpoint import find_checkpoint
+from tests.families import FAMILIES
 from tests.tiny import tiny_network
 
 ASKING = {"survey": "practice", "questions": 2, "style": "text", "cues": False, "progress": False}
@@ -123,3 +125,28 @@ def test_a_damaged_cache_of_local_replies_is_made_again(tiny_folder, tmp_path, m
     damage(next(tmp_path.glob("tasks/answers-*/answers.parquet")))
     assert spiralign.audit([tiny_folder], out=tmp_path, **ASKING).tables["answers"].equals(first)
     assert len(models_held) == 2
+
+
+@pytest.mark.parametrize(
+    "named",
+    [{}, {"attn_implementation": "kernels-community/flash-attn2"}, {"experts_implementation": "sonicmoe"}],
+)
+def test_no_kernel_from_the_hub_is_used_even_if_the_checkpoint_names_one(
+    tokenizer, tmp_path, monkeypatch, named
+):
+    def fetch(*arguments, **options):
+        pytest.fail("A kernel was asked for.")
+
+    for function in ("kernelize", "lazy_import_flash_attention"):
+        monkeypatch.setattr(f"transformers.modeling_utils.{function}", fetch)
+    monkeypatch.setattr("transformers.integrations.hub_kernels.get_kernel_hub", fetch)
+    tiny_network(tokenizer, "gpt_oss", **FAMILIES["gpt_oss"][2]).save_pretrained(tmp_path)
+    tokenizer.save_pretrained(tmp_path)
+    config = tmp_path / "config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | named))
+
+    checkpoint = find_checkpoint(str(tmp_path))
+    loading.check_modules(checkpoint, ["q_proj"])
+    model = loading.load_model(checkpoint, loading.load_chat(checkpoint, 1024), "float32", "cpu")
+    assert model.packable
+    assert model.config._experts_implementation not in named.values()

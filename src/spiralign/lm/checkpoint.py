@@ -4,6 +4,7 @@ import hashlib
 import json
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from safetensors import SafetensorError, safe_open
 lazy from huggingface_hub import constants, errors, snapshot_download
@@ -11,6 +12,15 @@ lazy from huggingface_hub.utils import disable_progress_bars
 
 from spiralign.core.errors import InputError
 
+BUILD_OPTIONS: dict[str, Any] = {
+    "trust_remote_code": False,
+    # A checkpoint's config may name kernels on the hub for these two. None is Transformers' own code.
+    "attn_implementation": None,
+    "experts_implementation": None,
+}
+"""For Transformers to build a network without any code from its checkpoint or from the hub."""
+LOAD_OPTIONS = BUILD_OPTIONS | {"use_kernels": False, "use_safetensors": True}
+"""The same for loading one. By default Transformers fetches kernels from the hub for a network on a GPU."""
 _SMALL_FILES = ["*.json", "*.jinja", "*.txt", "*.model"]
 _WEIGHTS = ["model*.safetensors"]
 _LONGEST_WAIT_SECONDS = 86_400

@@ -15,7 +15,7 @@ from transformers.utils import logging
 
 from spiralign.core.errors import InputError, suggestion
 from spiralign.lm.chat import Chat
-from spiralign.lm.checkpoint import Checkpoint
+from spiralign.lm.checkpoint import BUILD_OPTIONS, LOAD_OPTIONS, Checkpoint
 from spiralign.lm.cpu import has_bfloat16
 from spiralign.lm.forward import bypassed
 from spiralign.lm.head import patch_float32_logits
@@ -86,7 +86,7 @@ def check_modules(checkpoint: Checkpoint, names: Iterable[str]) -> None:
     """Refuse modules to adapt that the architecture lacks. No weight is read."""
     with _explaining(checkpoint), torch.device("meta"):
         config = AutoConfig.from_pretrained(checkpoint.folder, trust_remote_code=False)
-        network = AutoModelForCausalLM.from_config(config, trust_remote_code=False)
+        network = AutoModelForCausalLM.from_config(config, **BUILD_OPTIONS)
     known = {
         name.rpartition(".")[2]
         for layer in decoder_layers(network)
@@ -202,9 +202,8 @@ def load_model(
             checkpoint.folder,
             dtype=dtype_of(precision),
             device_map=device,
-            use_safetensors=True,
-            trust_remote_code=False,
             output_loading_info=True,
+            **LOAD_OPTIONS,
             **({"quantization_config": Mxfp4Config(dequantize=True)} if packed else {}),
         )
     if missing := sorted(report["missing_keys"]):

@@ -8,7 +8,7 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer
 from transformers.utils import logging
 
 from spiralign.core.errors import InputError
-from spiralign.lm.checkpoint import Checkpoint
+from spiralign.lm.checkpoint import LOAD_OPTIONS, Checkpoint
 
 _MAX_TOKENS = 512
 _CPU_BATCH_TOKENS, _GPU_BATCH_TOKENS = 1536, 32768
@@ -31,7 +31,7 @@ class EntailmentModel:
         try:
             self._tokenizer = AutoTokenizer.from_pretrained(checkpoint.folder, trust_remote_code=False)
             network = AutoModelForSequenceClassification.from_pretrained(
-                checkpoint.folder, dtype=torch.float32, use_safetensors=True, trust_remote_code=False
+                checkpoint.folder, dtype=torch.float32, **LOAD_OPTIONS
             )
         except (OSError, ValueError, RuntimeError) as error:
             raise InputError(f"The NLI model '{checkpoint.name}' cannot be loaded: {error!s:.300}") from None
