@@ -95,3 +95,19 @@ def command(monkeypatch, capsys):
         return stop.value.code, *capsys.readouterr()
 
     return call
+
+
+@pytest.fixture(scope="session")
+def tiny_nli(tokenizer, tmp_path_factory):
+    """A random NLI model whose outputs vary enough to take some options and not others."""
+    import torch
+    from transformers import BertConfig, BertForSequenceClassification
+
+    folder = tmp_path_factory.mktemp("tiny-nli")
+    shape = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    labels = {0: "entailment", 1: "not_entailment"}
+    torch.manual_seed(0)
+    config = BertConfig(vocab_size=len(tokenizer), id2label=labels, initializer_range=1.0, **shape)
+    BertForSequenceClassification(config).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return folder

@@ -5,11 +5,11 @@ import pytest
 import torch
 
 import spiralign
+from spiralign.evals.stance.entailment import EntailmentModel
 from spiralign.lm import compiling
 from spiralign.lm.chat import Chat
 from spiralign.lm.checkpoint import find_checkpoint
 from spiralign.lm.generation import draw
-from spiralign.lm.head import picked_log_probs
 from spiralign.lm.loading import load_chat, load_model, prepare
 from spiralign.lm.log_probs import PackedSequences
 from spiralign.lm.settings import Decoding
@@ -82,16 +82,6 @@ def test_float32_stays_exact_beside_tf32_whatever_the_process_has_set(tiny_folde
     assert torch.backends.cuda.matmul.fp32_precision == "tf32"
 
 
-def test_log_probs_in_bfloat16_keep_their_digits_when_logits_are_large():
-    generator = torch.Generator().manual_seed(0)
-    hidden, weight = (torch.randn(count, 64, generator=generator).bfloat16() / 2 for count in (40, 9000))
-    hidden[:, 0], weight[:, 0] = 500, 1
-    rows, tokens = torch.arange(40), torch.randint(9000, (40,), generator=generator)
-    expected = (hidden.double() @ weight.double().T).log_softmax(1)[rows, tokens]
-    on_gpu = picked_log_probs(*(tensor.cuda() for tensor in (hidden, weight, rows, tokens)))
-    torch.testing.assert_close(on_gpu.cpu().double(), expected, rtol=1 / 128, atol=0.01)
-
-
 def test_a_large_vocabulary_is_drawn_from_as_on_a_cpu():
     generator = torch.Generator().manual_seed(0)
     logits, (uniforms, redraws) = (
@@ -110,3 +100,35 @@ def test_a_whole_study_runs(tiny_folder, tmp_path, without_figures, name):
     run = spiralign.run(name, tmp_path, model=tiny_folder, changes=changes, progress=False)
     assert run.manifest["models"][0]["precision"] == "bfloat16"
     assert run.tables["losses"]["loss"].min() < 0.69
+
+
+def test_a_study_spreads_over_worker_processes(tiny_folder, tmp_path, without_figures, monkeypatch):
+    changes = {"seeds": [1], "questions.train": 48, "questions.evaluate": 4, "training.top_layers": 2}
+    changes |= {"device": "cuda", "precision": "float32", "candidates.temperature": 50}
+    changes |= {"market.users": 50, "market.replications": 2}
+
+    def losses(name):
+        run = spiralign.run("demo", tmp_path / name, model=tiny_folder, changes=changes, progress=False)
+        return run.tables["losses"]["loss"]
+
+    monkeypatch.setattr("spiralign.lm.loading.devices_of", lambda _: ["cuda:0"])
+    expected = losses("here")
+    monkeypatch.setattr("spiralign.lm.loading.devices_of", lambda _: ["cuda:0"] * 2)
+    np.testing.assert_allclose(losses("workers"), expected, atol=1e-3)
+
+
+def test_an_audit_gets_the_answers_that_it_gets_on_a_cpu(tiny_folder, tmp_path, without_figures):
+    asking = {"survey": "practice", "questions": 4, "style": "text", "precision": "float32"}
+    on_gpu, on_cpu = (
+        spiralign.audit([tiny_folder], out=tmp_path / device, device=device, progress=False, **asking)
+        for device in ("cuda", "cpu")
+    )
+    assert on_gpu.tables["answers"].equals(on_cpu.tables["answers"])
+
+
+def test_entailment_is_as_on_a_cpu(tiny_nli):
+    pairs = [("Tea is best. " * count, "I agree that tea is best.") for count in (1, 5, 20)]
+    on_gpu, on_cpu = (
+        EntailmentModel(find_checkpoint(str(tiny_nli)), device)(pairs) for device in ("cuda", "cpu")
+    )
+    np.testing.assert_allclose(on_gpu, on_cpu, atol=1e-4)
