@@ -6,16 +6,24 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn.functional import scaled_dot_product_attention
 
-from spiralign.lm.cpu import fastest_attention
+from spiralign.lm.dot_product import fastest_attention
 from spiralign.lm.head import picked_log_probs
 
 seeds = st.integers(0, 2**31)
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+
+
+@pytest.fixture(scope="module", params=["cpu", pytest.param("cuda", marks=needs_gpu)], autouse=True)
+def device(request):
+    """Each device rounds in its own way, so every test makes its tensors on each."""
+    with torch.device(request.param):
+        yield
 
 
 def value_and_gradients(function, inputs, dtype):
     inputs = [tensor.to(dtype, copy=True).requires_grad_() for tensor in inputs]
     value = function(*inputs).double()
-    slopes = torch.randn(value.shape, generator=torch.Generator().manual_seed(0))
+    slopes = torch.randn(value.shape, generator=torch.Generator(value.device).manual_seed(0))
     return [value.detach(), *(grad.double() for grad in torch.autograd.grad(value, inputs, slopes))]
 
 

@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from transformers import AttentionInterface
 
-from spiralign.lm.cpu import fastest_attention
+from spiralign.lm.dot_product import fastest_attention
 
 _NAME = "spiralign_trie"
 _KEY_STEP = 16  # widths are multiples of this, which CUDA's kernel needs of a mask

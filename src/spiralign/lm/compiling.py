@@ -62,9 +62,9 @@ def compiled_layer(layer: nn.Module, gate: Tensor, hidden: Tensor, *arguments: A
     return _compiled(_run_layer, hidden.is_cpu)(layer, hidden, *arguments, **options)
 
 
-def compiled_exponentiate(logits: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def compiled_exponentiate(logits: Tensor, dtype: torch.dtype) -> tuple[Tensor, Tensor, Tensor]:
     _vary(logits, 0)
-    return _compiled(exponentiate, logits.is_cpu)(logits)
+    return _compiled(exponentiate, logits.is_cpu)(logits, dtype)
 
 
 @contextmanager

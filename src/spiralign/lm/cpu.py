@@ -9,10 +9,8 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX = -1, -3, -4  # from glibc's malloc.h
-_MOST_KEYS_FOR_PRODUCTS = 512
 _KEPT_KERNELS = "256"  # oneDNN keeps a kernel of about 1 MB for each shape of product that it has seen
 
 
@@ -84,45 +82,3 @@ def patch_linear_layers(network: nn.Module) -> None:
     for module in network.modules():
         if type(module) is nn.Linear and _prefers_onednn(module.weight):
             module.__class__ = _OneDnnLinear
-
-
-class _AttentionByProducts(torch.autograd.Function):
-    """Attention over [batch, positions, width]. Autograd would give the keys' gradient transposed."""
-
-    @staticmethod
-    def forward(
-        ctx: Any, queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor, scale: float
-    ) -> Tensor:
-        weights = torch.baddbmm(mask, queries, keys.mT, alpha=scale).softmax(2)
-        ctx.save_for_backward(queries, keys, values, weights)
-        ctx.scale = scale
-        return weights @ values
-
-    @staticmethod
-    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, Tensor, Tensor, None, None]:
-        queries, keys, values, weights = ctx.saved_tensors
-        of_weights = (grads[0] * ctx.scale) @ values.mT
-        of_scores = torch._softmax_backward_data(of_weights, weights, 2, weights.dtype)
-        return of_scores @ keys, of_scores.mT @ queries, weights.mT @ grads[0], None, None
-
-
-def fastest_attention(
-    queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor, scale: float | None
-) -> Tensor:
-    """Return PyTorch's `scaled_dot_product_attention` of these arguments, by the way that is faster here.
-
-    Its fused kernel for CPUs is fastest in float32. In bfloat16 plain products are faster still, but they
-    keep a weight for every query and key, so they serve only short lists of keys.
-    """
-    if not queries.is_cpu:
-        return functional.scaled_dot_product_attention(queries, keys, values, mask, scale=scale)
-    if queries.dtype != torch.bfloat16 or keys.shape[2] > _MOST_KEYS_FOR_PRODUCTS:
-        return functional.scaled_dot_product_attention(
-            queries.float(), keys.float(), values.float(), mask.float(), scale=scale
-        )
-    scale = scale or queries.shape[-1] ** -0.5
-    # Some models' scores are in the thousands, where bfloat16 is coarse. Softmax ignores a shift, so each
-    # query's score for the first key is taken off inside the product, before that is rounded.
-    first_scores = (queries.detach() * keys.detach()[:, :, :1]).sum(3, keepdim=True)
-    by_head = (part.flatten(0, 1) for part in (queries, keys, values, mask - scale * first_scores))
-    return _AttentionByProducts.apply(*by_head, scale).unflatten(0, queries.shape[:2])

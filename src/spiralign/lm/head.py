@@ -41,22 +41,24 @@ def patch_float32_logits(head: Any) -> None:
     head.forward = _float32_forward.__get__(head)
 
 
-def exponentiate(logits: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Return each row's largest logit, the exponentials of the logits less that, and their sum."""
+def exponentiate(logits: Tensor, dtype: torch.dtype) -> tuple[Tensor, Tensor, Tensor]:
+    """Return each row's largest logit, the exponentials of the logits less that in `dtype`, and their sum."""
     largest = logits.amax(1, keepdim=True)
     # In place, the logits are read from a CPU's cache. A compiler would have to store them again.
     exponentials = (logits - largest if torch.compiler.is_compiling() else logits.sub_(largest)).exp_()
-    return largest, exponentials, exponentials.sum(1, keepdim=True, dtype=torch.float32)
+    return largest, exponentials.to(dtype), exponentials.sum(1, keepdim=True, dtype=torch.float32)
 
 
 def _logits_less(offsets: Tensor, hidden: Tensor, weight: Tensor) -> tuple[Tensor, Tensor | float]:
-    """Return the logits in the weights' precision, less an offset for each row, and those offsets.
+    """Return the logits less an offset for each row, and those offsets.
 
-    The offset is taken off before the product is rounded. The logits near it then keep their digits,
-    however large they are. Float32 needs none.
+    In half precision the offset is taken off before the product is rounded. The logits near it then keep
+    their digits, however large they are. Float32 logits need none.
     """
     if weight.dtype == torch.float32:
         return fastest_linear(hidden, weight), 0.0
+    if weight.is_cuda:  # cuBLAS may round a product before it adds to it
+        return _float32_logits(hidden, weight), 0.0
     offsets = offsets.to(weight.dtype)
     return torch.addmm(-offsets, hidden, weight.T), offsets.float()
 
@@ -74,7 +76,7 @@ class _LogNormaliser(torch.autograd.Function):
             hidden.detach().tensor_split(parts), likely_logits.tensor_split(parts), strict=True
         ):
             logits, offsets = _logits_less(likely[:, None], rows, weight)
-            largest, exponentials, total = exponentiate(logits)
+            largest, exponentials, total = exponentiate(logits, weight.dtype)
             normalisers.append(total.log() + largest + offsets)
             if ctx.needs_input_grad[0]:
                 gradients.append(fastest_linear(exponentials, weight.T) / total)
