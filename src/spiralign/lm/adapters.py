@@ -117,7 +117,7 @@ class _Adapted(nn.Module):
         output = self.base_layer(inputs)
         if self.stack.dropout:
             inputs = functional.dropout(inputs, self.stack.dropout)
-        narrow = (inputs @ down.T) * self.stack.gate
+        narrow = (down @ inputs.T).T * self.stack.gate  # in this order, the gradient of `down` is faster
         return output.addmm_(narrow, up).unflatten(0, hidden.shape[:-1])
 
 

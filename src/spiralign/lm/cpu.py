@@ -1,6 +1,7 @@
 """Every private or process-wide trick for speed on a CPU. None changes a result beyond rounding."""
 
 import ctypes
+import mmap
 import os
 import platform
 from collections.abc import Iterator
@@ -11,6 +12,8 @@ import torch
 from torch import Tensor, nn
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX = -1, -3, -4  # from glibc's malloc.h
+_MADV_HUGEPAGE = 14  # from Linux's mman.h
+_HUGE_HEAP_BYTES = 2**32  # of address space, which takes no memory until it is used
 _KEPT_KERNELS = "256"  # oneDNN keeps a kernel of about 1 MB for each shape of product that it has seen
 
 
@@ -22,6 +25,14 @@ def has_bfloat16() -> bool:
 def limit_kernel_caches() -> None:
     for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
         os.environ.setdefault(name, _KEPT_KERNELS)
+
+
+def _ask_for_huge_pages(libc: ctypes.CDLL) -> None:
+    """Grow the heap by a stretch that Linux may back with huge pages, which take far fewer page faults."""
+    libc.malloc.restype, size = ctypes.c_void_p, ctypes.c_size_t(_HUGE_HEAP_BYTES)
+    if start := libc.malloc(size):
+        libc.madvise(ctypes.c_void_p(start - start % mmap.PAGESIZE), size, _MADV_HUGEPAGE)
+        libc.free(ctypes.c_void_p(start))
 
 
 @contextmanager
@@ -36,6 +47,7 @@ def reusing_memory() -> Iterator[None]:
     libc = ctypes.CDLL(None)
     libc.mallopt(_M_TRIM_THRESHOLD, -1)
     libc.mallopt(_M_MMAP_MAX, 0)
+    _ask_for_huge_pages(libc)
     try:
         yield
     finally:

@@ -28,7 +28,7 @@ from spiralign.lm.settings import Lora
 _CPU_PACK, _CPU_TRAINING_PACK, _GPU_PACK = 1400, 560, 16384
 # Products in bfloat16 are quick, so rearranging their weights for each pass weighs more. A CPU then takes
 # larger passes, as far as their activations stay small.
-_CPU_BFLOAT16_TRAINING_PACK, _SMALL_ACTIVATION_BYTES = 2400, 5 * 2**29
+_CPU_BFLOAT16_TRAINING_PACK, _SMALL_ACTIVATION_BYTES = 4096, 5 * 2**29
 _LEAST_PACK = 128
 _CPU_BLOCK, _GPU_BLOCK = 32, 64  # nodes that attend to one list of keys
 _USUAL_KEYS = 320  # in such a list
