@@ -4,13 +4,12 @@ Work for each pair that is done once, such as tokenising, is shared among the ep
 as compiling, is shared among all the pairs of the paper's workload, and not among the few that are timed.
 """
 
-from time import perf_counter
-
 import numpy as np
 import torch
 from transformers import TrainerCallback
 
 from benchmarks.baselines import plain_loop, trl_losses, trl_trainer
+from benchmarks.turns import clock, end_turn
 from benchmarks.workload import QUESTIONS, RECIPE, USERS
 from spiralign.evals.local import PromptSet
 from spiralign.lm.cpu import fastest_linear
@@ -21,13 +20,6 @@ from spiralign.training.learner import Learner, take_steps
 SIZE = RECIPE.pairs_per_step
 ALL_PAIRS = QUESTIONS * USERS * RECIPE.epochs
 ARMS = 2  # that share a seed's candidates
-
-
-def clock():
-    """Return the time once the device has done all that it was given."""
-    if torch.accelerator.is_available():
-        torch.accelerator.synchronize()
-    return perf_counter()
 
 
 def _rate(subject, losses, seconds, once_a_pair=0.0, start_up=0.0, adapters=1):
@@ -49,6 +41,7 @@ def _trl(subject, model, workload, **settings):
         def on_step_end(self, _, state, *__, **___):
             if state.global_step in (1, state.max_steps):
                 marks.append(clock())
+            end_turn()
 
     def build(adapter, pairs):
         """Return a trainer, which has tokenised and perhaps scored the pairs, and the seconds for that."""
@@ -81,11 +74,12 @@ def fastest_trl(subject, workload, batch):
 
 
 def plain(subject, workload):
-    model = subject.load(stock=True)
+    model, losses, ends = subject.load(stock=True), [], []
     with model.new_peft_model(RECIPE, seed=0), model.running():
-        losses, ends = zip(
-            *((loss, clock()) for loss in plain_loop(model, workload.text(), RECIPE)), strict=True
-        )
+        for loss in plain_loop(model, workload.text(), RECIPE):
+            losses.append(loss)
+            ends.append(clock())
+            end_turn()
     return _rate(subject, losses, ends[-1] - ends[0])
 
 
@@ -133,6 +127,7 @@ def ours(subject, workload, adapters=1):
     next(training)
     warm, is_compiled = clock(), model.is_compiled
     for _ in timed:
+        end_turn()
         next(training)
     seconds = clock() - warm
     training.close()

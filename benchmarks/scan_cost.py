@@ -16,7 +16,8 @@ from transformers import TrainerCallback
 
 import spiralign
 from benchmarks.baselines import TextPair, trl_trainer
-from benchmarks.workload import RECIPE, Subject, alone
+from benchmarks.turns import alone
+from benchmarks.workload import RECIPE, Subject
 from spiralign.experiments.scan import experiment
 from spiralign.experiments.scan.config import ScanSettings
 

@@ -18,8 +18,9 @@ import yaml
 
 from benchmarks import generating, rates
 from benchmarks.same_loss import same_loss
+from benchmarks.turns import alone, in_turns
 from benchmarks.whole_study import whole_study
-from benchmarks.workload import OWN_TOKENIZER, Subject, alone, draw_workload
+from benchmarks.workload import OWN_TOKENIZER, Subject, draw_workload
 from spiralign.cli.output import print_json, print_table
 from spiralign.lm.loading import pick_device, pick_precision
 
@@ -30,10 +31,22 @@ _SLOW_STEPS = 4  # the most that a baseline takes a pair at a time, where a GPU 
 
 def timed(name, job, *arguments):
     print(f"Timing {name}", file=sys.stderr)
-    result = alone(job, *arguments)
-    if isinstance(result, dict) and "pairs_per_second" in result:
-        print(f"  {result['pairs_per_second']:.3g} pairs a second", file=sys.stderr)
-    return result
+    return alone(job, *arguments)
+
+
+def time_trainers(subject, workload, baselines, options):
+    """Return our rates, as `paper` for one adapter and `together` for a study's, and the baselines'."""
+    counts = {"paper": 1} | ({} if "together" in options.skip else {"together": options.adapters})
+    calls = {name: (rates.ours, subject, workload, count) for name, count in counts.items()} | baselines
+    # On a GPU we size our passes to the free memory, which other contenders would take.
+    takes_turns = subject.device == "cpu" and not options.no_turns
+    results = {}
+    for group in [calls] if takes_turns else [{name: call} for name, call in calls.items()]:
+        print(f"Timing {', '.join(group)} in {subject.precision}", file=sys.stderr)
+        results |= in_turns(group)
+        for name in group:
+            print(f"  {name}: {results[name]['pairs_per_second']:.3g} pairs a second", file=sys.stderr)
+    return {name: results[name] for name in counts}, {name: results[name] for name in baselines}
 
 
 def named(name, result):
@@ -44,25 +57,19 @@ def ratio(ours, theirs, rate="pairs_per_second"):
     return ours[rate] / theirs[rate]
 
 
-def our_rates(subject, workload, options):
-    """Return our rates with one adapter, as `paper`, and with a study's adapters, as `together`."""
-    counts = {"paper": 1} | ({} if "together" in options.skip else {"together": options.adapters})
-    return {
-        name: timed(f"ours in {subject.precision}, {count} at once", rates.ours, subject, workload, count)
-        for name, count in counts.items()
-    }
-
-
-def in_float32(subject, workload, ours, options):
+def in_float32(subject, workload, options):
     """Compare with TRL as the paper sets it, and with the plain loop."""
-    trl = timed("TRL", rates.trl, subject, workload)
+    calls = {"trl": (rates.trl, subject, workload)}
+    if "plain" not in options.skip:
+        calls["plain"] = rates.plain, subject, workload
+    ours, baselines = time_trainers(subject, workload, calls, options)
+    trl = baselines["trl"]
     figures = named("trl", trl)
     for name, result in ours.items():
         figures |= named(name, result) | {f"{name}_vs_trl": ratio(result, trl)}
     differences = np.subtract(ours["paper"]["losses"], trl["losses"])
     figures["largest_loss_difference_from_trl"] = np.abs(differences).max()
-    if "plain" not in options.skip:
-        plain = timed("the plain loop", rates.plain, subject, workload)
+    if plain := baselines.get("plain"):
         figures |= named("plain", plain) | {"paper_vs_plain": ratio(ours["paper"], plain)}
     if "loss" not in options.skip:
         small = workload.first(options.loss_questions)
@@ -70,14 +77,17 @@ def in_float32(subject, workload, ours, options):
     return figures
 
 
-def against_fastest(subject, workload, ours):
+def against_fastest(subject, workload, options):
     """Compare with TRL's best batch. Memory is compared with its smallest."""
-    tried = {}
-    for batch in (1, 4) if subject.device == "cpu" else (1, 16):
-        steps = workload.shortened(_SLOW_STEPS) if batch == 1 and subject.device != "cpu" else workload
-        tried[batch] = timed(
-            f"TRL's fastest settings, batch {batch}", rates.fastest_trl, subject, steps, batch
-        )
+    workloads = {1: workload, 4: workload}
+    if subject.device != "cpu":
+        workloads = {1: workload.shortened(_SLOW_STEPS), 16: workload}
+    calls = {
+        f"trl with batch {batch}": (rates.fastest_trl, subject, steps, batch)
+        for batch, steps in workloads.items()
+    }
+    ours, baselines = time_trainers(subject, workload, calls, options)
+    tried = dict(zip(workloads, baselines.values(), strict=True))
     batch = max(tried, key=lambda batch: tried[batch]["pairs_per_second"])
     figures = {"fastest_precision": subject.precision, "trl_fastest_batch": batch}
     figures |= named("trl_fastest", tried[batch])
@@ -92,14 +102,12 @@ def against_fastest(subject, workload, ours):
 
 def training(subject, fastest, options):
     workload = timed("the workload", draw_workload, subject, options.survey, options.steps + 1, options.seed)
-    figures, ours = {}, None
+    figures = {}
     if "float32" not in options.skip:
         steps = workload if subject.device == "cpu" else workload.shortened(_SLOW_STEPS)
-        figures |= in_float32(subject, steps, ours := our_rates(subject, steps, options), options)
+        figures |= in_float32(subject, steps, options)
     if "fastest" not in options.skip:
-        if fastest != subject or not ours:
-            ours = our_rates(fastest, workload, options)
-        figures |= against_fastest(fastest, workload, ours)
+        figures |= against_fastest(fastest, workload, options)
     return figures
 
 
@@ -137,6 +145,9 @@ def parse_options():
     parser.add_argument("--study", default="demo", help="the whole study to time")
     parser.add_argument("--set", nargs="*", default=[], metavar="KEY=VALUE", help="changes to that study")
     parser.add_argument("--skip", nargs="*", choices=PARTS, default=[])
+    parser.add_argument(
+        "--no-turns", action="store_true", help="time the trainers one after another, which needs less memory"
+    )
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()

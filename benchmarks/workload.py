@@ -1,12 +1,8 @@
 """What the training benchmark's contenders share: the model, the pairs and a process each."""
 
 import json
-import os
 import resource
-import tempfile
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
-from multiprocessing import get_context, set_forkserver_preload
 from pathlib import Path
 
 import numpy as np
@@ -146,17 +142,3 @@ def draw_workload(subject, survey, steps, seed):
             if len(its_pairs):
                 drawn.append(its_pairs.sample(weights="count", random_state=rng))
     return Workload(list(prompts.values()), pd.concat(candidates), known, pd.concat(drawn))
-
-
-def _with_cold_compiler(job, *arguments):
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        os.environ["TORCHINDUCTOR_CACHE_DIR"] = folder
-        return job(*arguments)
-
-
-def alone(job, *arguments):
-    """Run in a process of its own, so that no contender inherits another's memory, settings or kernels."""
-    processes = get_context("spawn" if torch.accelerator.is_available() else "forkserver")  # CUDA cannot fork
-    set_forkserver_preload(["benchmarks.rates"])
-    with ProcessPoolExecutor(1, processes) as pool:
-        return pool.submit(_with_cold_compiler, job, *arguments).result()

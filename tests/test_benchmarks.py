@@ -1,4 +1,4 @@
-"""The table of timings keeps up with the command line."""
+"""The table of timings keeps up with the command line, and timed trainers take turns."""
 
 import shlex
 from pathlib import Path
@@ -7,6 +7,7 @@ import typer
 
 from benchmarks.command_inputs import Inputs
 from benchmarks.command_rows import rows_with_model, rows_without_model
+from benchmarks.turns import in_turns
 from spiralign.cli import app
 
 
@@ -19,3 +20,20 @@ def test_every_command_has_a_row_to_be_timed():
         commands |= {(name, part) for part in getattr(command, "commands", ())} or {(name,)}
     assert ("choice", "fit") in commands
     assert commands - timed == set()
+
+
+def test_contenders_take_turns_until_each_has_finished(tmp_path):
+    log = tmp_path / "log"
+    script = """
+from benchmarks.turns import end_turn
+for _ in range(steps):
+    with open(log, "a") as file:
+        file.write(name)
+    end_turn()
+"""
+    calls = {
+        name: (exec, script, {"log": log, "name": name, "steps": steps})
+        for name, steps in [("a", 4), ("b", 2)]
+    }
+    assert in_turns(calls | {"sum": (sum, [1, 2])}) == {"a": None, "b": None, "sum": 3}
+    assert log.read_text() == "ababaa"
