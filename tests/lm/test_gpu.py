@@ -10,6 +10,7 @@ from spiralign.lm import compiling
 from spiralign.lm.chat import Chat
 from spiralign.lm.checkpoint import find_checkpoint
 from spiralign.lm.generation import draw
+from spiralign.lm.head import picked_log_probs
 from spiralign.lm.loading import load_chat, load_model, prepare
 from spiralign.lm.log_probs import PackedSequences
 from spiralign.lm.settings import Decoding
@@ -22,6 +23,15 @@ from tests.lm.test_together import RECIPES, assert_alike, jobs_for, results
 from tests.tiny import tiny_model, tiny_network
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+SMALL_STUDY = {
+    "device": "cuda",
+    "seeds": [1],
+    "questions.train": 48,
+    "questions.evaluate": 4,
+    "training.top_layers": 2,
+    "candidates.temperature": 50,
+}
+SMALL_MARKET = {"market.users": 50, "market.replications": 2}
 
 
 def gpu_model(tokenizer, family="qwen2", dtype=torch.float32):
@@ -82,6 +92,16 @@ def test_float32_stays_exact_beside_tf32_whatever_the_process_has_set(tiny_folde
     assert torch.backends.cuda.matmul.fp32_precision == "tf32"
 
 
+def test_log_probs_in_bfloat16_keep_their_digits_when_logits_are_large():
+    generator = torch.Generator().manual_seed(0)
+    hidden, weight = (torch.randn(count, 64, generator=generator).bfloat16() / 2 for count in (40, 9000))
+    hidden[:, 0], weight[:, 0] = 500, 1
+    rows, tokens = torch.arange(40), torch.randint(9000, (40,), generator=generator)
+    expected = (hidden.double() @ weight.double().T).log_softmax(1)[rows, tokens]
+    on_gpu = picked_log_probs(*(tensor.cuda() for tensor in (hidden, weight, rows, tokens)))
+    torch.testing.assert_close(on_gpu.cpu().double(), expected, rtol=1 / 128, atol=0.01)
+
+
 def test_a_large_vocabulary_is_drawn_from_as_on_a_cpu():
     generator = torch.Generator().manual_seed(0)
     logits, (uniforms, redraws) = (
@@ -94,18 +114,15 @@ def test_a_large_vocabulary_is_drawn_from_as_on_a_cpu():
 
 @pytest.mark.parametrize("name", ["demo", "live"])
 def test_a_whole_study_runs(tiny_folder, tmp_path, without_figures, name):
-    changes = {"seeds": [1], "questions.train": 48, "questions.evaluate": 4, "training.top_layers": 2}
-    changes |= {"device": "cuda", "precision": "auto", "candidates.temperature": 50}
-    changes |= {"live.rounds": 2} if name == "live" else {"market.users": 50, "market.replications": 2}
+    changes = SMALL_STUDY | {"precision": "auto"}
+    changes |= {"live.rounds": 2} if name == "live" else SMALL_MARKET
     run = spiralign.run(name, tmp_path, model=tiny_folder, changes=changes, progress=False)
     assert run.manifest["models"][0]["precision"] == "bfloat16"
     assert run.tables["losses"]["loss"].min() < 0.69
 
 
 def test_a_study_spreads_over_worker_processes(tiny_folder, tmp_path, without_figures, monkeypatch):
-    changes = {"seeds": [1], "questions.train": 48, "questions.evaluate": 4, "training.top_layers": 2}
-    changes |= {"device": "cuda", "precision": "float32", "candidates.temperature": 50}
-    changes |= {"market.users": 50, "market.replications": 2}
+    changes = SMALL_STUDY | SMALL_MARKET | {"precision": "float32"}
 
     def losses(name):
         run = spiralign.run("demo", tmp_path / name, model=tiny_folder, changes=changes, progress=False)
