@@ -1,4 +1,4 @@
-"""What the training benchmark's contenders share: the model, the pairs and a process each."""
+"""What the training benchmark's contenders share: the model and the pairs."""
 
 import json
 import resource
