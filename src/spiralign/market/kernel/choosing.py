@@ -7,8 +7,9 @@ from numpy import float32 as f32
 from numpy import uint64 as u64
 from numpy.typing import NDArray
 
-from spiralign.market.kernel import simd
-from spiralign.market.kernel.compiling import cached_kernel, jit
+from spiralign.core import simd
+from spiralign.core.jit import cached_kernel, jit
+from spiralign.core.simd import broadcast, store
 from spiralign.market.kernel.four_models import cells_among_models, choose_among_four
 from spiralign.market.kernel.index import CELL, CELLS, Index, build, empty_index
 from spiralign.market.kernel.logit import (
@@ -21,7 +22,6 @@ from spiralign.market.kernel.logit import (
     weigh_by_products,
 )
 from spiralign.market.kernel.random_numbers import fill_uniforms
-from spiralign.market.kernel.simd import broadcast, store
 from spiralign.market.kernel.users import (
     BLOCK,
     NO_USER,

@@ -6,10 +6,9 @@ t0, t1 and t2 tally the users who choose a model up to 0, 1 and 2. A model that 
 from numpy import float32 as f32
 from numpy.typing import NDArray
 
-from spiralign.market.kernel.compiling import jit
+from spiralign.core.jit import jit
+from spiralign.core.simd import LANES, LOG2_E, broadcast, count_true, exp2, load, minimum, store, where
 from spiralign.market.kernel.index import CELL, CELLS, Index, add_below
-from spiralign.market.kernel.logit import LOG2_E, exp2
-from spiralign.market.kernel.simd import LANES, broadcast, count_true, load, minimum, store, where
 from spiralign.market.kernel.users import Tally, Users, add_if, credit_up_to, empty_tally
 
 

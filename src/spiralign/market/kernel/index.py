@@ -15,9 +15,9 @@ from numpy import int32 as i32
 from numpy import uint64 as u64
 from numpy.typing import NDArray
 
-from spiralign.market.kernel import simd
-from spiralign.market.kernel.compiling import jit
-from spiralign.market.kernel.simd import LANES, load
+from spiralign.core import simd
+from spiralign.core.jit import jit
+from spiralign.core.simd import LANES, load
 from spiralign.market.kernel.users import BLOCK, COUNT_BITS, NO_USER, ROW, Tally, Users, add_if, unpack
 
 CELL = 64

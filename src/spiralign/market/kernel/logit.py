@@ -12,25 +12,13 @@ import numpy as np
 from numpy import float32 as f32
 from numpy.typing import NDArray
 
-from spiralign.market.kernel import simd
-from spiralign.market.kernel.compiling import jit
-from spiralign.market.kernel.simd import LANES, Vector, broadcast, load, store, where
+from spiralign.core import simd
+from spiralign.core.jit import jit
+from spiralign.core.simd import LANES, LOG2_E, broadcast, exp2, load, store, where
 from spiralign.market.kernel.users import Users, add_if, credit_up_to, empty_tally
 
 STRIP = 512  # users whose weights for a few models fit in the first cache
 EXPONENT_LIMIT = 75  # leaves float32, which ends at exp(88), room for a sum over the models
-LOG2_E = 1.4426950408889634
-
-
-@jit
-def exp2(power: Vector) -> Vector:
-    """Return 2 ** power for |power| < 126, to float32 rounding."""
-    whole = simd.rint(power)
-    t = power - whole
-    square = t * t
-    high = 9.6181291e-3 + t * 1.3333558e-3 + square * 1.5403530e-4  # ln(2) ** k / k!
-    series = 1 + t * 0.69314718 + square * (0.24022651 + t * 5.5504109e-2 + square * high)
-    return series * simd.power_of_two(whole)
 
 
 @jit

@@ -6,7 +6,7 @@ from numpy import int32 as i32
 from numpy import uint64 as u64
 from numpy.typing import NDArray
 
-from spiralign.market.kernel.compiling import cached_kernel, jit
+from spiralign.core.jit import cached_kernel, jit
 from spiralign.market.kernel.users import BLOCK
 
 GOLDEN = u64(0x9E3779B97F4A7C15)

@@ -11,9 +11,9 @@ from numpy import float32 as f32
 from numpy import int32 as i32
 from numpy.typing import NDArray
 
-from spiralign.market.kernel import simd
-from spiralign.market.kernel.compiling import jit
-from spiralign.market.kernel.simd import Vector
+from spiralign.core import simd
+from spiralign.core.jit import jit
+from spiralign.core.simd import Vector
 
 BLOCK = 2560  # users whose position, tilt and uniform fit in a 32 KiB cache
 ROW = BLOCK + 16  # the margin takes the padding, and keeps rows off each other's cache sets

@@ -1,14 +1,16 @@
-"""SIMD vectors for Numba, so that the kernel works on several users in one instruction.
+"""SIMD vectors for Numba, so that a kernel works on several numbers in one instruction.
 
-The loops that Numba vectorises by itself check for overlapping arrays and finish one user at a time, which
+The loops that Numba vectorises by itself check for overlapping arrays and finish one number at a time, which
 costs more than the work in a short loop. LLVM maps these vectors to the instructions of any processor.
 
 Vectors of float32 take +, -, *, <, <= and ==, and a number beside one stands for every lane. Comparing gives
 a mask, and masks take &. Vectors of int32 serve for exact sums. Only compiled code can use any of them.
+
+NumPy has no bfloat16, so an array of uint16 stands for one, and an int32 for a pair of neighbours in one.
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -19,12 +21,17 @@ from numba.core import cgutils, codegen
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 from numpy.typing import NDArray
 
-LANES = 16 if "+avx512f" in (config.CPU_FEATURES or codegen.get_host_cpu_features()) else 8
+from spiralign.core.jit import jit
+
+_FEATURES = config.CPU_FEATURES or codegen.get_host_cpu_features()
+LANES = 16 if "+avx512f" in _FEATURES else 8
+LOG2_E = 1.4426950408889634
 
 type Vector = Any
 
-_FLOATS, _INTEGERS, _BITS = (
-    ir.VectorType(kind, LANES) for kind in (ir.FloatType(), *map(ir.IntType, (32, 1)))
+_FLOAT = ir.FloatType()
+_FLOATS, _INTEGERS, _HALVES, _BITS = (
+    ir.VectorType(kind, LANES) for kind in (_FLOAT, *map(ir.IntType, (32, 16, 1)))
 )
 _FLAGS = ("contract", "nsz", "nnan", "ninf")
 
@@ -34,7 +41,7 @@ class _Lanes(types.Type):
 
 
 _VECTOR, _INTEGER_VECTOR, _MASK = map(_Lanes, ("Vector", "IntegerVector", "Mask"))
-_ROWS = {types.float32[::1]: _VECTOR, types.int32[::1]: _INTEGER_VECTOR}
+_VECTOR_OF = {types.float32: _VECTOR, types.uint16: _VECTOR, types.int32: _INTEGER_VECTOR}
 _LLVM_TYPES = {_VECTOR: _FLOATS, _INTEGER_VECTOR: _INTEGERS, _MASK: _BITS}
 
 
@@ -49,6 +56,11 @@ def _keep_loops_short(builder: ir.IRBuilder) -> None:
     builder.function.attributes.add("optsize")
 
 
+def _in_every_lane(builder: ir.IRBuilder, number: ir.Value) -> ir.Value:
+    first = builder.insert_element(ir.VectorType(number.type, LANES)(None), number, cgutils.int32_t(0))
+    return builder.shuffle_vector(first, first, _INTEGERS(None))
+
+
 def _lowering(emit: Callable[..., ir.Value]) -> Callable[..., ir.Value]:
     """Return Numba's code generator for `emit(builder, *operands)`, which gets each number as a vector."""
 
@@ -58,9 +70,7 @@ def _lowering(emit: Callable[..., ir.Value]) -> Callable[..., ir.Value]:
         def as_lanes(value: ir.Value, kind: types.Type) -> ir.Value:
             if isinstance(kind, _Lanes):
                 return value
-            number = context.cast(builder, value, kind, types.float32)
-            first = builder.insert_element(_FLOATS(None), number, cgutils.int32_t(0))
-            return builder.shuffle_vector(first, first, _INTEGERS(None))
+            return _in_every_lane(builder, context.cast(builder, value, kind, types.float32))
 
         return emit(builder, *map(as_lanes, values, signature.args, strict=True))
 
@@ -84,14 +94,22 @@ _define(operator.eq, _VECTOR, _MASK, lambda builder, a, b: builder.fcmp_ordered(
 _define(operator.and_, _MASK, _MASK, ir.IRBuilder.and_)
 
 
-def _call(builder: ir.IRBuilder, name: str, *vectors: ir.Value, returns: ir.Type = _FLOATS) -> ir.Value:
-    """Call one of LLVM's built-in functions, whose name ends in the type of its operands."""
-    operand = vectors[0].type
-    kind = ir.FunctionType(returns, [operand] * len(vectors))
-    function = cgutils.get_or_insert_function(
-        builder.module, kind, f"llvm.{name}.v{LANES}{operand.element.intrinsic_name}"
-    )
-    return builder.call(function, vectors, fastmath=_FLAGS if returns == _FLOATS else ())
+def _call_by_name(
+    builder: ir.IRBuilder,
+    name: str,
+    returns: ir.Type,
+    operands: Sequence[ir.Value],
+    flags: Sequence[str] = (),
+) -> ir.Value:
+    kind = ir.FunctionType(returns, [operand.type for operand in operands])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), operands, fastmath=flags)
+
+
+def _call(builder: ir.IRBuilder, name: str, *operands: ir.Value, returns: ir.Type = _FLOATS) -> ir.Value:
+    """Call one of LLVM's portable functions, whose name ends in the type of its last operand."""
+    element = operands[-1].type.element
+    flags = (*_FLAGS, "reassoc") if element == _FLOAT else ()  # or a sum would add one lane at a time
+    return _call_by_name(builder, f"llvm.{name}.v{LANES}{element.intrinsic_name}", returns, operands, flags)
 
 
 @intrinsic
@@ -157,6 +175,17 @@ def power_of_two(_: Any, whole: Any) -> Any:
     return _VECTOR(whole), _lowering(emit)
 
 
+@jit
+def exp2(power: Vector) -> Vector:
+    """Return 2 ** power for |power| < 126, to float32 rounding."""
+    whole = rint(power)
+    t = power - whole
+    square = t * t
+    high = 9.6181291e-3 + t * 1.3333558e-3 + square * 1.5403530e-4  # ln(2) ** k / k!
+    series = 1 + t * 0.69314718 + square * (0.24022651 + t * 5.5504109e-2 + square * high)
+    return series * power_of_two(whole)
+
+
 @intrinsic
 def count_true(_: Any, mask: Any) -> Any:
     """Return the number of lanes in which `mask` holds."""
@@ -175,38 +204,94 @@ def first_lane(_: Any, vector: Any) -> Any:
 
 @intrinsic
 def sum_lanes(_: Any, vector: Any) -> Any:
-    """Return the sum of a vector of integers."""
+    """Return the sum of the lanes."""
+
+    def emit(builder: ir.IRBuilder, lanes: ir.Value) -> ir.Value:
+        if vector == _INTEGER_VECTOR:
+            return _call(builder, "vector.reduce.add", lanes, returns=cgutils.int32_t)
+        return _call(builder, "vector.reduce.fadd", _FLOAT(0), lanes, returns=_FLOAT)
+
+    return (types.int32 if vector == _INTEGER_VECTOR else types.float32)(vector), _lowering(emit)
+
+
+@intrinsic
+def largest_lane(_: Any, vector: Any) -> Any:
+    """Return the largest lane."""
 
     def emit(builder: ir.IRBuilder, vector: ir.Value) -> ir.Value:
-        return _call(builder, "vector.reduce.add", vector, returns=cgutils.int32_t)
+        return _call(builder, "vector.reduce.fmax", vector, returns=_FLOAT)
 
-    return types.int32(_INTEGER_VECTOR), _lowering(emit)
+    return types.float32(vector), _lowering(emit)
+
+
+def _widened(builder: ir.IRBuilder, bits: ir.Value) -> ir.Value:
+    """Return the bfloat16 numbers in the low halves of these integers, as float32."""
+    return builder.bitcast(builder.shl(bits, _INTEGERS(16)), _FLOATS)
+
+
+def _rounded(builder: ir.IRBuilder, vector: ir.Value) -> ir.Value:
+    """Return the bits of the nearest bfloat16 numbers. A tie goes to the even one."""
+    bits = builder.bitcast(vector, _INTEGERS)
+    is_odd = builder.and_(builder.lshr(bits, _INTEGERS(16)), _INTEGERS(1))
+    raised = builder.add(bits, builder.add(is_odd, _INTEGERS(0x7FFF)))
+    return builder.trunc(builder.lshr(raised, _INTEGERS(16)), _HALVES)
+
+
+@intrinsic
+def pair_up(_: Any, first: Any, second: Any) -> Any:
+    """Return a pair in each lane, from two vectors of numbers that bfloat16 holds exactly."""
+
+    def emit(builder: ir.IRBuilder, *vectors: ir.Value) -> ir.Value:
+        low, high = (builder.bitcast(vector, _INTEGERS) for vector in vectors)
+        return builder.or_(builder.lshr(low, _INTEGERS(16)), high)
+
+    return _INTEGER_VECTOR(first, second), _lowering(emit)
+
+
+@intrinsic
+def add_dot_products(_: Any, sums: Any, pair: Any, pairs: Any) -> Any:
+    """Return `sums` plus the dot product of one `pair` of bfloat16 numbers with the pair in each lane."""
+
+    def lower(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
+        total, *factors = values[0], _in_every_lane(builder, values[1]), values[2]
+        if "+avx512bf16" in _FEATURES:
+            return _call_by_name(builder, "llvm.x86.avx512bf16.dpbf16ps.512", _FLOATS, [total, *factors])
+        for shift in (16, 0):
+            halves = (_widened(builder, builder.lshr(bits, _INTEGERS(shift))) for bits in factors)
+            total = _call(builder, "fmuladd", *halves, total)
+        return total
+
+    return _VECTOR(_VECTOR, types.int32, _INTEGER_VECTOR), lower
 
 
 def _address(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
     _keep_loops_short(builder)
-    data = context.make_array(signature.args[0])(context, builder, values[0]).data
-    return builder.bitcast(builder.gep(data, [values[1]]), _LLVM_TYPES[_ROWS[signature.args[0]]].as_pointer())
+    row = signature.args[0]
+    data = context.make_array(row)(context, builder, values[0]).data
+    lanes = ir.VectorType(context.get_value_type(row.dtype), LANES)
+    return builder.bitcast(builder.gep(data, [values[1]]), lanes.as_pointer())
 
 
 @intrinsic
 def load(_: Any, row: Any, start: Any) -> Any:
-    """Return `row[start : start + LANES]` of a contiguous array. Bounds are not checked."""
+    """Return `row[start : start + LANES]`. Nothing checks the bounds, or that the row is contiguous."""
 
     def lower(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
-        return builder.load(_address(context, builder, signature, values), align=4)
+        lanes = builder.load(_address(context, builder, signature, values), align=row.dtype.bitwidth // 8)
+        return _widened(builder, builder.zext(lanes, _INTEGERS)) if row.dtype == types.uint16 else lanes
 
-    return _ROWS[row](row, types.intp), lower
+    return _VECTOR_OF[row.dtype](row, types.intp), lower
 
 
 @intrinsic
 def store(_: Any, row: Any, start: Any, vector: Any) -> Any:
-    """Write `row[start : start + LANES]` of a contiguous array. Bounds are not checked."""
+    """Write `row[start : start + LANES]`. Nothing checks the bounds, or that the row is contiguous."""
 
     def lower(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> None:
-        builder.store(values[2], _address(context, builder, signature, values), align=4)
+        lanes = _rounded(builder, values[2]) if row.dtype == types.uint16 else values[2]
+        builder.store(lanes, _address(context, builder, signature, values), align=row.dtype.bitwidth // 8)
 
-    return types.none(row, types.intp, _ROWS[row]), lower
+    return types.none(row, types.intp, _VECTOR_OF[row.dtype]), lower
 
 
 def aligned_rows(rows: int, length: int) -> NDArray:
