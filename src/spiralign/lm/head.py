@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from spiralign.lm.cpu import fastest_linear
 
 _CPU_ROWS, _GPU_ROWS = 512, 2048  # whose logits exist at once
+_CACHED_LOGITS = 2**19  # for each core of a CPU
 
 
 def _float32_logits(hidden: Tensor, weight: Tensor) -> Tensor:
@@ -47,6 +48,15 @@ def exponentiate(logits: Tensor, dtype: torch.dtype) -> tuple[Tensor, Tensor, Te
     # In place, the logits are read from a CPU's cache. A compiler would have to store them again.
     exponentials = (logits - largest if torch.compiler.is_compiling() else logits.sub_(largest)).exp_()
     return largest, exponentials.to(dtype), exponentials.sum(1, keepdim=True, dtype=torch.float32)
+
+
+def exponentiate_in_cache(logits: Tensor, dtype: torch.dtype) -> tuple[Tensor, Tensor, Tensor]:
+    """Do as `exponentiate` does, on a CPU for a few rows at a time, which then stay in its cache."""
+    if not logits.is_cpu:
+        return exponentiate(logits, dtype)
+    rows = torch.get_num_threads() * max(1, _CACHED_LOGITS // logits.shape[1])
+    largest, _, totals = zip(*(exponentiate(part, dtype) for part in logits.split(rows)), strict=True)
+    return torch.cat(largest), logits, torch.cat(totals)
 
 
 def _logits_less(offsets: Tensor, hidden: Tensor, weight: Tensor) -> tuple[Tensor, Tensor | float]:
@@ -93,7 +103,7 @@ def picked_log_probs(
     weight: Tensor,
     rows: Tensor,
     tokens: Tensor,
-    exponentiate: Callable[..., Any] = exponentiate,
+    exponentiate: Callable[..., Any] = exponentiate_in_cache,
 ) -> Tensor:
     """Return log_softmax(hidden @ weight.T)[rows, tokens] in float32, for a frozen `weight`.
 

@@ -17,7 +17,7 @@ from spiralign.lm.attention import PrefixKVCache
 from spiralign.lm.chat import TokenizedExample
 from spiralign.lm.compiling import compiled_exponentiate
 from spiralign.lm.forward import Segment, bypassed, forward
-from spiralign.lm.head import exponentiate, picked_log_probs
+from spiralign.lm.head import exponentiate_in_cache, picked_log_probs
 from spiralign.lm.memory import split_on_oom
 from spiralign.lm.model import LanguageModel
 from spiralign.lm.trie import Trie
@@ -70,7 +70,7 @@ def _node_log_probs(
         hidden = forward(model, segments, keep, after).to(model.dtype)
     is_compiled = model.is_compiled and torch.is_grad_enabled()
     return picked_log_probs(
-        hidden, head.weight, rows, targets, compiled_exponentiate if is_compiled else exponentiate
+        hidden, head.weight, rows, targets, compiled_exponentiate if is_compiled else exponentiate_in_cache
     )
 
 
