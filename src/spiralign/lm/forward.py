@@ -78,10 +78,12 @@ def _recomputing(model: LanguageModel, gate: Tensor) -> Any:
 
 
 def _compiling(model: LanguageModel, gate: Tensor) -> Any:
+    """The last layer stays as it is, since it gains more from running its MLP on fewer tokens."""
+
     def run(forward: Any, *arguments: Any, **options: Any) -> Tensor:
         return compiled_layer(forward.__self__, gate, *arguments, **options)
 
-    return _wrapped(model.layers[model.frozen_layers :], run)
+    return _wrapped(model.layers[model.frozen_layers : -1], run)
 
 
 def _route(model: LanguageModel, segments: Sequence[Segment], padding: int) -> Tensor:
@@ -153,7 +155,6 @@ def forward(
     by_node = np.hstack([[part.trie.tokens[part.nodes], part.trie.depths[part.nodes]] for part in segments])
     tokens, depths = (model.tensor(row[None]) for row in np.pad(by_node, ((0, 0), (0, padding))))
     kept, stack = model.tensor(keep), model.adapter if segments[0].adapter else None
-    is_compiled = bool(stack) and model.is_compiled
     with ExitStack() as contexts:
         states = [
             part.frozen_states[model.tensor(part.nodes)]
@@ -165,12 +166,12 @@ def forward(
             contexts.enter_context(bypassed(model.layers[: model.frozen_layers], hidden))
         if stack:
             gate = _route(model, segments, padding)
-            if is_compiled:
+            if model.is_compiled:
                 contexts.enter_context(_compiling(model, gate))
             elif model.gradient_checkpointing:
                 contexts.enter_context(_recomputing(model, gate))
         if layout:
-            if model.has_dense_layers and not is_compiled:
+            if model.has_dense_layers:
                 contexts.enter_context(_wrapped([model.layers[-1].mlp], partial(_only_at, kept, stack)))
             logits = logits_of(model, tokens, depths, layout, kept)[0]
         else:
