@@ -90,3 +90,15 @@ def trained(adapter, sequences, steps, recipe):
     learner = Learner(adapter, sequences, recipe, len(steps), steps)
     list(take_steps([learner]))
     return learner.losses()["loss"].to_numpy()
+
+
+def value_and_gradients(function, inputs, dtype):
+    inputs = [tensor.to(dtype, copy=True).requires_grad_() for tensor in inputs]
+    value = function(*inputs).double()
+    slopes = torch.randn(value.shape, generator=torch.Generator(value.device).manual_seed(0))
+    slopes = slopes.bfloat16().double()  # which every precision then holds exactly
+    return [value.detach(), *(grad.double() for grad in torch.autograd.grad(value, inputs, slopes))]
+
+
+def relative_error(value, expected):
+    return ((value - expected).norm() / expected.norm()).item()

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from transformers import AttentionInterface
 
-from spiralign.lm.dot_product import fastest_attention
+from spiralign.lm.cpu_attention.torch_operator import cpu_attention, suits_cpu_attention
 
 _NAME = "spiralign_trie"
 _KEY_STEP = 16  # widths are multiples of this, which CUDA's kernel needs of a mask
@@ -96,6 +97,7 @@ class Blocks:
         The first nodes are those of the cache `after`. The others' keys and values are kept `into` another.
         """
         self.size, self._after, self._into = size, after, into
+        self._kinds, self.dtype = kinds, dtype
         cached, nodes = len(after.nodes) if after else 0, np.arange(len(depths))
         firsts = nodes[cached::size]
         # A node is read by every block from its own to that of its last descendant.
@@ -111,34 +113,46 @@ class Blocks:
         readers = block * width + place
         table = np.zeros((3, len(firsts) * width), dtype=np.int64)  # an end of 0 hides a place from all
         table[:, readers] = node, ends[node], depths[node]
-        keys, key_ends, key_depths = to_device(table).view(3, -1, 1, width)
-        self.indices = [keys.flatten().clone(), to_device(readers), to_device(first_readers)]
+        self.key_table = to_device(table.reshape(3, -1, width))
+        """[3, blocks, keys]: each key's node, the end of its descendants, and its depth."""
+        self.indices = [self.key_table[0].flatten().clone(), to_device(readers), to_device(first_readers)]
 
         # The last block is filled with copies of its last query, since one that saw no key could give NaN.
         missing = (cached - len(nodes)) % size
         padded = np.pad(np.stack([nodes, depths])[:, cached:], ((0, 0), (0, missing)), "edge")
-        queries, query_depths = to_device(padded).view(2, -1, size, 1)
-        on_path = (keys <= queries) & (queries < key_ends)
-        self.masks: dict[tuple, Tensor] = {}
+        self.query_table = to_device(padded.reshape(2, -1, size))
+        """[2, blocks, size]: each query's node and depth."""
+
+    @cached_property
+    def masks(self) -> dict[tuple, Tensor]:
         """By kind: [blocks, 1, size * group, keys]."""
-        for window, group in kinds:
+        keys, key_ends, key_depths = self.key_table[:, :, None]
+        queries, query_depths = self.query_table[..., None]
+        on_path, masks = (keys <= queries) & (queries < key_ends), {}
+        for window, group in self._kinds:
             visible = on_path if window is None else on_path & (query_depths - key_depths < window)
-            mask = _additive(visible, dtype)[:, :, None].expand(-1, -1, group, -1)
-            self.masks[window, group] = mask.flatten(1, 2)[:, None].contiguous()
+            mask = _additive(visible, self.dtype)[:, :, None].expand(-1, -1, group, -1)
+            masks[window, group] = mask.flatten(1, 2)[:, None].contiguous()
+        return masks
+
+    def by_node(self, module: Any, query: Tensor, key: Tensor, value: Tensor) -> tuple[Tensor, ...]:
+        """Return the queries of whole blocks and all their keys and values, as [nodes, heads, width]."""
+        query, key, value = (part.transpose(1, 2).squeeze(0).to(self.dtype) for part in (query, key, value))
+        states: tuple[Tensor, ...] = key, value
+        if self._into:
+            self._into.states[module] = tuple(state[: len(self._into.nodes)] for state in states)
+        if self._after:
+            states = tuple(torch.cat(both) for both in zip(self._after.states[module], states, strict=True))
+        if missing := self.query_table.shape[1] * self.size - query.shape[0]:
+            query = functional.pad(query, (0, 0, 0, 0, 0, missing))
+        return query, *states
 
     def arrange(self, module: Any, query: Tensor, key: Tensor, value: Tensor) -> Part:
         """Turn one sequence of nodes into a batch of blocks."""
         mask = self.masks[module.attention_kind]
         blocks, width = mask.shape[0], mask.shape[3]
         # Cutting and gathering whole rows, in the layout that the projections gave, makes contiguous copies.
-        query, key, value = (part.transpose(1, 2).squeeze(0).to(mask.dtype) for part in (query, key, value))
-        states: tuple[Tensor, ...] = key, value
-        if self._into:
-            self._into.states[module] = tuple(state[: len(self._into.nodes)] for state in states)
-        if self._after:
-            states = tuple(torch.cat(both) for both in zip(self._after.states[module], states, strict=True))
-        if missing := blocks * self.size - query.shape[0]:
-            query = functional.pad(query, (0, 0, 0, 0, 0, missing))
+        query, *states = self.by_node(module, query, key, value)
         keys, values = (
             _Gather.apply(state.flatten(1), *self.indices).view(blocks, width, *state.shape[1:])
             for state in states
@@ -191,8 +205,28 @@ class DecodeKVCache:
         return query, keys, values, self._masks[window]
 
 
+def _is_plain(options: dict[str, Any]) -> bool:
+    """Capped scores and attention sinks exist only in the architecture's own code."""
+    return options.get("softcap") is None and options.get("s_aux") is None
+
+
+def _attend_in_batch(module: nn.Module, part: Part, is_decoding: bool, options: dict[str, Any]) -> Tensor:
+    """Return [batch, positions, heads, width]."""
+    queries, keys, values, mask = part
+    group = queries.shape[1] // keys.shape[1]
+    if not _is_plain(options):
+        eager = sys.modules[type(module).__module__].eager_attention_forward
+        return eager(module, queries, keys, values, mask[:, :, ::group], **options)[0]
+    # A key head's query heads become rows, since `enable_gqa` with a mask takes CUDA's slow kernel.
+    rows = queries.unflatten(1, (-1, group)).transpose(2, 3).flatten(2, 3)
+    if rows.is_cpu and not is_decoding:  # where the fused kernel is fastest in float32
+        rows, keys, values, mask = (tensor.float() for tensor in (rows, keys, values, mask))
+    output = functional.scaled_dot_product_attention(rows, keys, values, mask, scale=options.get("scaling"))
+    return output.unflatten(2, (-1, group)).transpose(1, 2).flatten(2, 3)
+
+
 def _attend(
-    module: nn.Module,
+    module: Any,
     query: Tensor,
     key: Tensor,
     value: Tensor,
@@ -202,19 +236,13 @@ def _attend(
     **options: Any,
 ) -> tuple[Tensor, None]:
     """Transformers' attention interface: [batch, heads, nodes, width] in, nodes before heads out."""
-    queries, keys, values, mask = layout.arrange(module, query, key, value)
-    group = queries.shape[1] // keys.shape[1]
-    if options.get("softcap") is None and options.get("s_aux") is None:
-        # A key head's query heads become rows, since `enable_gqa` with a mask takes CUDA's slow kernel.
-        rows = queries.unflatten(1, (-1, group)).transpose(2, 3).flatten(2, 3)
-        attention = (
-            fastest_attention if isinstance(layout, Blocks) else functional.scaled_dot_product_attention
-        )
-        output = attention(rows, keys, values, mask, scale=options.get("scaling"))
-        output = output.unflatten(2, (-1, group)).transpose(1, 2).flatten(2, 3)
-    else:  # capped scores and attention sinks exist only in the architecture's own code
-        eager = sys.modules[type(module).__module__].eager_attention_forward
-        output, _ = eager(module, queries, keys, values, mask[:, :, ::group], **options)
+    if isinstance(layout, Blocks) and _is_plain(options) and suits_cpu_attention(key, value, layout.dtype):
+        (window, _), scale = module.attention_kind, options.get("scaling") or query.shape[-1] ** -0.5
+        parts = (part.contiguous() for part in layout.by_node(module, query, key, value))
+        output = cpu_attention(*parts, layout.query_table, layout.key_table, window, scale)[None]
+    else:
+        part = layout.arrange(module, query, key, value)
+        output = _attend_in_batch(module, part, isinstance(layout, DecodeKVCache), options)
     by_node = output.reshape(query.shape[0], -1, *output.shape[2:])
     if by_node.shape[1] > query.shape[2]:  # the last block was padded
         by_node = by_node[:, : query.shape[2]]

@@ -57,6 +57,8 @@ def compiled_layer(layer: nn.Module, gate: Tensor, hidden: Tensor, *arguments: A
         _vary(by_token, 1)
     for by_row in (gate, *layout.indices):
         _vary(by_row, 0)
+    _vary(layout.query_table, 1)
+    _vary(layout.key_table, 1, 2)
     for mask in layout.masks.values():
         _vary(mask, 0, 3)
     return _compiled(_run_layer, hidden.is_cpu)(layer, hidden, *arguments, **options)

@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+lazy import numba
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX = -1, -3, -4  # from glibc's malloc.h
 _MADV_HUGEPAGE = 14  # from Linux's mman.h
@@ -25,6 +26,18 @@ def has_bfloat16() -> bool:
 def limit_kernel_caches() -> None:
     for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
         os.environ.setdefault(name, _KEPT_KERNELS)
+
+
+def share_threads_with_numba() -> int:
+    """Have Numba use as many threads as PyTorch, and return that number.
+
+    On Linux both use the same pool of OpenMP's threads, whose size Numba sets when it first starts them.
+    """
+    threads = torch.get_num_threads()
+    numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
+    if torch.get_num_threads() != threads:
+        torch.set_num_threads(threads)
+    return threads
 
 
 def _ask_for_huge_pages(libc: ctypes.CDLL) -> None:

@@ -20,7 +20,6 @@ from spiralign.lm.chat import Chat
 from spiralign.lm.compiling import falling_back_to_eager, pays_to_compile
 from spiralign.lm.cpu import reusing_memory
 from spiralign.lm.disk_cache import DiskCache
-from spiralign.lm.dot_product import attends_by_products
 from spiralign.lm.memory import TOO_LITTLE, spare_memory
 from spiralign.lm.settings import Lora
 
@@ -124,8 +123,6 @@ class LanguageModel:
         inner = getattr(config, "intermediate_size", None) or 4 * self.width
         experts = getattr(config, "num_experts_per_tok", None) or 1
         numbers = 10 * self.width + 3 * inner * experts + 2 * self.key_width * _USUAL_KEYS // self.block_size
-        if attends_by_products(self.device, self.dtype):
-            numbers += getattr(config, "num_attention_heads", 1) * _USUAL_KEYS
         if not self.has_dense_layers:  # experts copy their inputs, and their layers' own code keeps more
             numbers *= 3
         logit_bytes = 0 if self.has_plain_head else 16 * config.vocab_size
