@@ -16,8 +16,10 @@ from torch.nn.functional import scaled_dot_product_attention
 from spiralign.lm import attention, compiling
 from spiralign.lm.attention import AttentionKind, Blocks, PrefixKVCache
 from spiralign.lm.chat import Chat
+from spiralign.lm.cpu_attention import torch_operator
 from spiralign.lm.loading import prepare
 from spiralign.lm.log_probs import PackedSequences
+from spiralign.lm.memory import attempt
 from spiralign.lm.trie import Trie
 from spiralign.training.batching import Step
 from spiralign.training.gradients import Batch, accumulate_gradients
@@ -118,6 +120,26 @@ def test_a_number_that_is_not_finite_shows_in_the_output_and_the_gradient(part):
     output, of_query, _, _ = results(ONE_PATH, parts)[0]
     assert output.isnan().any()
     assert of_query.isnan().any()
+
+
+@pytest.mark.parametrize("shape", [(1, 2, 39, 16), (1, 3, 40, 16), (1, 2, 40, 32)])
+def test_keys_of_another_shape_are_refused(shape):
+    query, key = random_parts(ONE_PATH)[0], torch.zeros(shape)
+    with pytest.raises(RuntimeError, match="do not match"):
+        by_kernel(ONE_PATH, query, key, key)
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_running_out_of_memory_is_an_error_that_smaller_passes_can_answer(monkeypatch, threads):
+    plan = torch_operator._plan
+
+    def with_too_many_heads(*arguments):
+        call, cuts = plan(*arguments)
+        return call._replace(group=2**50), cuts
+
+    monkeypatch.setattr(torch_operator, "_plan", with_too_many_heads)
+    with using_threads(threads):
+        assert not attempt(by_kernel, ONE_PATH, *random_parts(ONE_PATH))
 
 
 def test_it_keeps_no_weight_for_each_key():

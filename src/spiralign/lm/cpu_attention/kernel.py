@@ -116,20 +116,24 @@ def _add_gradients(
 
 
 @parallel_kernel
-def forward(call: Attention, cuts: NDArray, output: NDArray) -> None:
+def forward(call: Attention, cuts: NDArray, is_done: NDArray, output: NDArray) -> None:
     """Write attention's `output`. Each thread takes the blocks from one of the `cuts` to the next."""
-    for thread in prange(len(cuts) - 1):
+    for thread in prange(len(is_done)):
         for block in range(cuts[thread], cuts[thread + 1]):
             for head in range(call.key_heads):
                 _attend(call, block, head, output)
+        is_done[thread] = True
 
 
 @parallel_kernel
-def backward(call: Attention, cuts: NDArray, of_output: NDArray, gradients: Gradients) -> None:
+def backward(
+    call: Attention, cuts: NDArray, is_done: NDArray, of_output: NDArray, gradients: Gradients
+) -> None:
     """Fill in the `gradients`. The weights are worked out again, so that none has to be kept."""
-    for thread in prange(len(cuts) - 1):
+    for thread in prange(len(is_done)):
         first = int(call.query_table[cuts[thread], 0, 0])
         spare = len(call.keys) + np.intp(thread) * call.key_table.shape[2] * call.key_heads
         for block in range(cuts[thread], cuts[thread + 1]):
             for head in range(call.key_heads):
                 _add_gradients(call, block, head, of_output, gradients, first, spare)
+        is_done[thread] = True

@@ -1,5 +1,7 @@
 """The kernel as an operator of PyTorch, which autograd and `torch.compile` can use."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -15,8 +17,7 @@ _NO_WINDOW = 2**24  # the kernel holds depths in float32, which counts exactly u
 
 def suits_cpu_attention(keys: Tensor, values: Tensor, dtype: torch.dtype) -> bool:
     """Whether the kernel serves heads like these. Its vectors hold up to 16 numbers."""
-    width = keys.shape[-1]
-    return keys.is_cpu and dtype == torch.bfloat16 and width % 16 == 0 and values.shape[-1] == width
+    return keys.is_cpu and dtype == torch.bfloat16 and keys.shape[-1] % 16 == 0 and keys.shape == values.shape
 
 
 def _matrix(by_head: Tensor) -> NDArray:
@@ -38,6 +39,10 @@ def _plan(
     by_query, by_key = (
         table.numpy().swapaxes(0, 1).astype(np.float32, "C") for table in (query_table, key_table)
     )
+    group = queries.shape[1] // keys.shape[1]
+    whole_blocks = query_table[0].numel(), group * keys.shape[1], keys.shape[2]
+    if queries.shape != whole_blocks or by_key[:, 0].max() >= len(keys):  # the kernel checks no bounds
+        raise RuntimeError("The queries and keys do not match the trie's nodes.")
     call = kernel.Attention(
         _matrix(queries),
         _matrix(keys),
@@ -45,12 +50,21 @@ def _plan(
         by_query,
         by_key,
         key_heads=keys.shape[1],
-        group=queries.shape[1] // keys.shape[1],
+        group=group,
         window=float(window or _NO_WINDOW),
         scale=scale,
     )
     threads = min(share_threads_with_numba(), len(by_key))
     return call, np.arange(threads + 1) * len(by_key) // threads
+
+
+def _run(function: Callable[..., None], call: kernel.Attention, cuts: NDArray, *arrays: Any) -> None:
+    """Run a kernel to its end. Numba drops the error of a thread that could get no memory."""
+    is_done = np.zeros(len(cuts) - 1, dtype=bool)
+    with suppress(SystemError):  # which is how that error shows on the calling thread
+        function(call, cuts, is_done, *arrays)
+    if not is_done.all():
+        raise torch.OutOfMemoryError("The CPU ran out of memory in attention.")
 
 
 @torch.library.custom_op("spiralign::cpu_attention", mutates_args=())
@@ -65,7 +79,9 @@ def cpu_attention(
 ) -> Tensor:
     """Return the attention of [nodes, heads, width] tensors, over the tables of an `attention.Blocks`."""
     output = queries.new_empty(queries.shape)
-    kernel.forward(*_plan(queries, keys, values, query_table, key_table, window, scale), _matrix(output))
+    _run(
+        kernel.forward, *_plan(queries, keys, values, query_table, key_table, window, scale), _matrix(output)
+    )
     return output
 
 
@@ -84,7 +100,9 @@ def _gradients(
     spare_nodes = key_table[0, cuts[:-1]].flatten()
     sums = torch.zeros(2, len(keys) + len(spare_nodes), *keys.shape[1:])
     of_queries = queries.new_empty(queries.shape)
-    kernel.backward(call, cuts, _matrix(of_output), kernel.Gradients(*map(_matrix, (of_queries, *sums))))
+    _run(
+        kernel.backward, call, cuts, _matrix(of_output), kernel.Gradients(*map(_matrix, (of_queries, *sums)))
+    )
     of_keys, of_values = (
         total[: len(keys)].index_add_(0, spare_nodes, total[len(keys) :]).to(keys.dtype) for total in sums
     )
