@@ -37,6 +37,13 @@ def first_page(server):
     BackgroundServer.wait = lambda _: None
 BackgroundServer.wait = first_page
 """
+ATTENTION = """
+import numpy as np, torch
+from spiralign.lm.attention import Blocks, cpu_attention
+blocks = Blocks(np.arange(32), np.full(32, 32), 32, [], torch.bfloat16, torch.as_tensor)
+part = torch.ones(32, 1, 16, dtype=torch.bfloat16, requires_grad=True)
+cpu_attention(part, part, part, blocks.query_table, blocks.key_table, None, 1.0).sum().backward()
+"""
 
 
 def _rows(inputs: Inputs, way: str, url: str) -> dict[str, Row]:
@@ -78,11 +85,12 @@ def _arguments() -> argparse.Namespace:
 
 
 def _warm_up(model: str | None) -> None:
-    """Do what happens only once: compile the source as pip does, compile the kernel, and download."""
+    """Do what happens only once: compile the source as pip does, compile the kernels, and download."""
     compileall.compile_dir(Path(spiralign.__file__).parent, quiet=1)
     measure(COMMAND, "simulate", "--feedback", "shuffled")
     if model:
         measure(f"from spiralign.lm.checkpoint import *; find_checkpoint({model!r}).fetch_weights()")
+        measure(ATTENTION)
 
 
 def main() -> None:
