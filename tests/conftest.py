@@ -111,3 +111,17 @@ def tiny_nli(tokenizer, tmp_path_factory):
     BertForSequenceClassification(config).save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return folder
+
+
+@pytest.fixture
+def eager_to_compile(monkeypatch):
+    """Any training on a CPU is worth compiling, and later tests find nothing compiled."""
+    import torch
+
+    from spiralign.lm import compiling
+
+    monkeypatch.setitem(compiling._WORTH_COMPILING, "cpu", 0)
+    yield
+    compiling.has_compiler.cache_clear()
+    compiling._compiled.cache_clear()
+    torch.compiler.reset()

@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn.functional import scaled_dot_product_attention
 
-from spiralign.lm import attention, compiling
+from spiralign.lm import attention
 from spiralign.lm.attention import AttentionKind, Blocks, PrefixKVCache
 from spiralign.lm.chat import Chat
 from spiralign.lm.cpu_attention import torch_operator
@@ -151,9 +151,12 @@ def test_it_keeps_no_weight_for_each_key():
 
 
 @pytest.mark.parametrize(("budget", "is_compiled"), [(4096, False), (90, False), (4096, True)])
-def test_a_model_gets_the_gradient_that_its_own_code_gives(tokenizer, monkeypatch, budget, is_compiled):
+def test_a_model_gets_the_gradient_that_its_own_code_gives(
+    tokenizer, monkeypatch, request, budget, is_compiled
+):
     shape = {"head_dim": 16, "sliding_window": 20, "initializer_range": 0.05}
-    monkeypatch.setitem(compiling._WORTH_COMPILING, "cpu", 1)
+    if is_compiled:
+        request.getfixturevalue("eager_to_compile")
     monkeypatch.setattr(Blocks, "arrange", None)  # so that only the kernel can serve
     ours = prepare(tiny_network(tokenizer, "mistral", **shape).bfloat16(), Chat(tokenizer, 1024))
     stock, ours.training_budget = stock_model(tokenizer, "mistral", **shape), budget
@@ -161,7 +164,7 @@ def test_a_model_gets_the_gradient_that_its_own_code_gives(tokenizer, monkeypatc
     _, expected = loss_and_gradient(adapter, PackedSequences(stock, examples_of(stock)), step, Recipe())
 
     adapter.weights.grad, packed = None, PackedSequences(ours, examples_of(ours))
-    with ours.train_adapters([adapter], tokens=is_compiled):
+    with ours.train_adapters([adapter]):
         assert (ours.packable, ours.is_compiled) == (True, is_compiled)
         with torch._dynamo.config.patch(suppress_errors=False):
             accumulate_gradients([Batch.of_step(adapter, packed, Recipe(), step)])

@@ -183,15 +183,6 @@ def test_no_more_adapters_train_together_than_memory_holds(tokenizer, tmp_path, 
     assert set(passes) == {2}
 
 
-@pytest.fixture
-def eager_to_compile(monkeypatch):
-    monkeypatch.setitem(compiling._WORTH_COMPILING, "cpu", 0)
-    yield
-    compiling.has_compiler.cache_clear()
-    compiling._compiled.cache_clear()
-    torch.compiler.reset()
-
-
 def tf32_model(tokenizer):
     """On a CPU it computes in float32, but is compiled where that pays."""
     model = tiny_model(tokenizer, "qwen2")

@@ -98,7 +98,7 @@ def _gradients(
 ) -> tuple[Tensor, Tensor, Tensor]:
     call, cuts = _plan(queries, keys, values, query_table, key_table, window, scale)
     spare_nodes = key_table[0, cuts[:-1]].flatten()
-    sums = torch.zeros(2, len(keys) + len(spare_nodes), *keys.shape[1:])
+    sums = keys.new_zeros(2, len(keys) + len(spare_nodes), *keys.shape[1:], dtype=torch.float32)
     of_queries = queries.new_empty(queries.shape)
     _run(
         kernel.backward, call, cuts, _matrix(of_output), kernel.Gradients(*map(_matrix, (of_queries, *sums)))
